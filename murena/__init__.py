@@ -1,0 +1,1 @@
+"""Readable model trees over related PostgreSQL tables."""

@@ -1,0 +1,1 @@
+"""Connecting, reading the catalog, and the embedded server."""

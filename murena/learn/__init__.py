@@ -1,0 +1,1 @@
+"""Sums in, trees out. Nothing here knows of a database."""

@@ -1,0 +1,1 @@
+"""The driver: rounds of refinement, sources of sums, residual views and updates."""

@@ -1,0 +1,1 @@
+"""Graphs, features and fitted trees as frozen values, and their XML."""

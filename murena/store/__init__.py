@@ -1,0 +1,1 @@
+"""The catalog of stored models, and their scoring views."""
