@@ -1,0 +1,198 @@
+"""One scan of a path computes the partials of all its features. There are three shapes.
+
+* By anchor, where time plays no part: group the related rows by their foreign key, once for all target rows.
+* By pairs, for short histories: join each target row to its earlier rows and group by its key.
+* Running, through hubs: sort related rows and target rows together by time, and read off running totals.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from murena.compile import quoting, values
+from murena.compile.joins import NEVER, Joins, TargetRows, aliased, names
+from murena.compile.partials import Partial
+from murena.model.features import Comparison
+from murena.model.schema import Path, anchor_of
+from murena.model.scope import Gate, Scope
+
+_FEW_PARTIALS = 3
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Its query has the columns k0, k1, ... to join on, and p0, p1, ... for its partials."""
+
+    path: Path
+    shape: Literal["anchor", "pairs", "running"]
+    gates: tuple[Gate, ...] = ()
+
+    @classmethod
+    def of(cls, partial: Partial, scope: Scope) -> "Scan":
+        path = partial.graph.path
+        if not partial.gates:
+            return cls(path, "anchor")
+        if path in scope.hubs and partial.function != "distinct" and not _tests_hidden_null(partial, scope):
+            return cls(path, "running", partial.gates)
+        return cls(path, "pairs")
+
+    def joins_on(self, target: Joins) -> list[str]:
+        """What its k columns equal."""
+        return _anchor(target, self.path) if self.shape == "anchor" else target.key()
+
+    def sql(self, rows: TargetRows, partials: Sequence[Partial]) -> str:
+        if self.shape == "anchor":
+            return _grouped(rows, self.path, partials, ())
+        return _paired(rows, self.path, partials) if self.shape == "pairs" else _running(rows, self, partials)
+
+
+class _Row:
+    """The expressions of one joined row. Where many aggregates read them, each is computed only once."""
+
+    def __init__(self, joins: Joins, partials: Sequence[Partial]) -> None:
+        self.joins = joins
+        self._inline = len(partials) <= _FEW_PARTIALS
+        self._names: dict[str, str] = {}
+
+    def shared(self, sql: str) -> str:
+        return sql if self._inline else "x." + self._names.setdefault(sql, f"v{len(self._names)}")
+
+    def sql(self) -> str:
+        if not self._names:
+            return self.joins.sql()
+        # OFFSET 0 keeps the expressions from being inlined again; LATERAL still lets a key reach the tables.
+        computed = ", ".join(f"{sql} as {name}" for sql, name in self._names.items())
+        return f"{self.joins.sql()}\n  cross join lateral (select {computed} offset 0) x"
+
+
+def _anchor(target: Joins, path: Path) -> list[str]:
+    anchor = anchor_of(path)
+    gates = target.scope.gates(anchor)
+    return [target.masked(target.column(anchor, column), gates) for column in path[len(anchor)].start]
+
+
+def _tests_hidden_null(partial: Partial, scope: Scope) -> bool:
+    """Whether a row can match while a value is still hidden and stop matching later, which no running total shows."""
+    path = partial.graph.path
+    tested = [each.value for each in partial.graph.conditions if each.comparison is Comparison.MISSING]
+    return any(scope.event_gates(path, value.refs) != scope.event_gates(path) for value in tested)
+
+
+def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: tuple[Gate, ...]) -> str:
+    """Related rows grouped by foreign key and, if there are gates, by the time `known`."""
+    root = path[: len(anchor_of(path)) + 1]
+    joins = Joins(rows, root, path)
+    row = _Row(joins, partials)
+    keys = [joins.column(root, column) for column in root[-1].end]
+    groups, where = aliased(keys, "k"), []
+    known = row.shared(joins.known(gates)) if gates else ""
+    if gates:
+        groups.append(f"{known} as known")
+        where.append(f"{known} < {NEVER}")
+    if rows.restriction.condition:
+        target = Joins(rows)
+        where.append(f"({', '.join(keys)}) in (select {', '.join(_anchor(target, path))} from {target.sql()})")
+    calls = [
+        partial.sql(
+            row.shared(joins.value(partial.value)) if partial.value else "",
+            known,
+            [values.holds(each, row.shared(joins.value(each.value))) for each in partial.graph.conditions],
+        )
+        for partial in partials
+    ]
+    return _aggregation(groups, calls, row, where)
+
+
+def _paired(rows: TargetRows, path: Path, partials: Sequence[Partial]) -> str:
+    joins = Joins(rows, required=path)
+    row, scope = _Row(joins, partials), rows.scope
+    calls = []
+    for partial in partials:
+        graph, tests = partial.graph, []
+        gates = partial.gates
+        if _tests_hidden_null(partial, scope):
+            seen = [each.value for each in graph.conditions if each.comparison is not Comparison.MISSING]
+            gates = scope.event_gates(path, [ref for value in [*seen, partial.value] if value for ref in value.refs])
+        for condition in graph.conditions:
+            tested = joins.visible_value if condition.comparison is Comparison.MISSING else joins.value
+            tests.append(values.holds(condition, row.shared(tested(condition.value))))
+        known = row.shared(joins.known(gates)) if gates else ""
+        if gates != scope.event_gates(path):
+            tests.append(f"{known} < {row.shared(joins.as_of())}")
+        if graph.window:
+            tests.append(f"{known} >= {row.shared(joins.as_of())} - {quoting.number(graph.window)}")
+        calls.append(partial.sql(row.shared(joins.value(partial.value)) if partial.value else "", known, tests))
+    return _aggregation(aliased(joins.key(), "k"), calls, row, [joins.open(scope.gates(path))])
+
+
+def _aggregation(groups: list[str], calls: list[str], row: _Row, where: list[str]) -> str:
+    return (
+        f"select {', '.join(groups + aliased(calls, 'p'))}\n  from {row.sql()}\n  where {quoting.every(where)}"
+        f"\n  group by {', '.join(str(place + 1) for place in range(len(groups)))}"
+    )
+
+
+def _running(rows: TargetRows, scan: Scan, partials: Sequence[Partial]) -> str:
+    """A window of length w is the start of one w-sized block of time plus the end of the block before it.
+
+    Both parts are running totals, so nothing is subtracted, and minima and maxima work as well as sums.
+    """
+    unwindowed: dict[Hashable, int] = {}
+    events, columns = [], []
+    for partial in partials:
+        identity = (partial.graph.conditions, partial.function, partial.value)
+        if identity not in unwindowed:
+            unwindowed[identity] = len(events)
+            events.append(partial)
+        columns.append(f"p{unwindowed[identity]}")
+    passes = []
+    for window in dict.fromkeys(partial.graph.window for partial in partials):
+        wanted = [
+            column if each.graph.window == window else None for each, column in zip(partials, columns, strict=True)
+        ]
+        passes += [
+            _pass(rows, scan.path, partials, wanted, window, back) for back in (False, True)[: 2 if window else 1]
+        ]
+    preamble = f"with murena_events as ({_grouped(rows, scan.path, events, scan.gates)})\n  "
+    if len(passes) == 1:
+        return preamble + passes[0]
+    keys = ", ".join(names("k", len(rows.scope.key)))
+    merged = ", ".join(f"{partial.merge}(p{place}) as p{place}" for place, partial in enumerate(partials))
+    union = "\n  union all ".join(passes)
+    return f"{preamble}select {keys}, {merged} from ({union}) passes group by {keys}"
+
+
+def _pass(
+    rows: TargetRows,
+    path: Path,
+    partials: Sequence[Partial],
+    wanted: list[str | None],
+    window: float | None,
+    back: bool,
+) -> str:
+    """One sort. Each target row reads the total of the events before it, or going `back`, of those after it."""
+    target = Joins(rows)
+    anchor, key, as_of = _anchor(target, path), target.key(), target.as_of()
+    moment, block, event_block = as_of, "0", "0"
+    if window:
+        length = quoting.number(window)
+        block, event_block = f"floor({as_of} / {length})", f"floor(known / {length})"
+        if back:
+            moment, block = f"{as_of} - {length}", f"{block} - 1"
+    used = list(dict.fromkeys(filter(None, wanted)))
+    probes = [*aliased(anchor, "a"), f"{block} as block", f"{moment} as moment", "true as probe", *aliased(key, "k")]
+    probes += [f"null as {column}" for column in used]
+    events = [*names("k", len(anchor)), event_block, "known", "false", *["null"] * len(key), *used]
+    totals = [
+        f"{partial.merge}({column}) over w" if column else f"null::{partial.type}"
+        for partial, column in zip(partials, wanted, strict=True)
+    ]
+    keys = ", ".join(names("k", len(key)))
+    partition = ", ".join(names("a", len(anchor)) + (["block"] if window else []))
+    order = "moment desc, probe" if back else "moment, probe desc"
+    return (
+        f"select {keys}, {', '.join(names('p', len(totals)))} from (select {keys}, probe, {', '.join(aliased(totals, 'p'))}"
+        f"\n    from (select {', '.join(probes)} from {target.sql()} where {as_of} is not null"
+        f"\n      union all select {', '.join(events)} from murena_events) merged"
+        f"\n    window w as (partition by {partition} order by {order} rows unbounded preceding)) totals where probe"
+    )
