@@ -1,0 +1,159 @@
+"""Connections, and the transactions in which all work happens."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import psycopg
+import sqlalchemy
+from psycopg.conninfo import conninfo_to_dict
+
+from murena.errors import DatabaseError, InputError
+
+log = logging.getLogger("murena.sql")
+
+OLDEST_SERVER = 150000  # the first with security_invoker views
+LOCK_TIMEOUT = "30s"
+_SETTINGS = {
+    "application_name": "murena",
+    "jit": "off",
+    "timezone": "UTC",
+    "intervalstyle": "postgres",
+    "extra_float_digits": "3",
+}
+# The user's own, stricter or more generous, choices stand.
+_DEFAULTS = f"""
+    select set_config('lock_timeout', '{LOCK_TIMEOUT}', true) where current_setting('lock_timeout') = '0';
+    select set_config('work_mem', '64MB', true) where pg_size_bytes(current_setting('work_mem')) < 64 * 1024 * 1024;
+    select set_config('client_connection_check_interval', '1s', true) where version() like '%linux%'"""
+
+
+def engine_for(source: str | sqlalchemy.Engine | None) -> sqlalchemy.Engine:
+    """`source` is anything that libpq understands, or an engine; None means libpq's environment variables."""
+    if isinstance(source, sqlalchemy.Engine):
+        if source.dialect.name != "postgresql":
+            raise InputError(f"murena works with PostgreSQL, and this engine is for {source.dialect.name}.")
+        if source.dialect.driver == "psycopg":
+            return source
+        source = source.url.set(drivername="postgresql").render_as_string(hide_password=False)
+    scheme, separator, rest = (source or "").strip().partition("://")
+    address = scheme.lower().partition("+")[0] + separator + rest if separator else scheme
+    try:
+        parameters: dict[str, Any] = conninfo_to_dict(address)
+    except psycopg.Error:
+        # libpq's own message would repeat the text, password and all.
+        raise InputError("The database address is not valid. Write it as postgresql://user@host:5432/name.") from None
+    parameters = {"fallback_application_name": "murena", **parameters, "client_encoding": "UTF8"}
+    return sqlalchemy.create_engine(
+        "postgresql+psycopg://",
+        creator=lambda: psycopg.connect(**parameters, prepare_threshold=None),
+        poolclass=sqlalchemy.NullPool,
+        use_native_hstore=False,
+    )
+
+
+class Session:
+    """One transaction. Statements are complete text: names and values are quoted by `murena.compile.quoting`."""
+
+    def __init__(self, connection: sqlalchemy.Connection) -> None:
+        self.engine = connection.engine
+        self._connection = connection.execution_options(no_parameters=True)
+        self._driver = cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.table(sql)[1]
+
+    def table(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The column names and the rows."""
+        with _logged(sql):
+            result = self._connection.exec_driver_sql(sql)
+            return list(result.keys()), [tuple(row) for row in result]
+
+    def row(self, sql: str) -> tuple[Any, ...]:
+        return self.rows(sql)[0]
+
+    def value(self, sql: str) -> Any:
+        return self.row(sql)[0]
+
+    def run(self, sql: str) -> int:
+        """Returns how many rows it wrote."""
+        with _logged(sql):
+            return self._connection.exec_driver_sql(sql).rowcount
+
+    def insert(self, relation: str, rows: Iterable[Sequence[Any]]) -> None:
+        sql = f"copy {relation} from stdin"
+        with _logged(sql), self._driver.cursor() as cursor, cursor.copy(sql.encode()) as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def binary_rows(self, sql: str) -> Iterator[bytes | bytearray | memoryview]:
+        """The rows of a query in COPY's binary format, header and trailer included."""
+        with _logged(sql), self._driver.cursor() as cursor:
+            with cursor.copy(f"copy ({sql}) to stdout (format binary)".encode()) as copy:
+                yield from copy
+
+    @contextmanager
+    def attempt(self, complaint: str) -> Iterator[None]:
+        """Statements built from the user's own text. If the server finds them malformed, the user is told which."""
+        try:
+            yield
+        except sqlalchemy.exc.DBAPIError as error:
+            if isinstance(error.orig, psycopg.ProgrammingError | psycopg.DataError | psycopg.NotSupportedError):
+                raise InputError(f"{complaint}: {_words(error.orig)}") from None
+            raise
+
+
+@contextmanager
+def transaction(engine: sqlalchemy.Engine, *, read_only: bool = False, snapshot: bool = True) -> Iterator[Session]:
+    """Everything or nothing. With `snapshot`, every statement sees the same data. Settings end with it."""
+    mode = f"isolation level {'repeatable read' if snapshot else 'read committed'}{', read only' if read_only else ''}"
+    settings = "".join(f"set local {name} = '{value}'; " for name, value in _SETTINGS.items())
+    try:
+        with _connect(engine) as connection, connection.begin():
+            session = Session(connection)
+            session.run(f"set transaction {mode}; {settings}{_DEFAULTS}")
+            yield session
+    except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
+        raise _explained(getattr(error, "orig", error)) from None
+
+
+def _connect(engine: sqlalchemy.Engine) -> sqlalchemy.Connection:
+    try:
+        connection = engine.connect().execution_options(isolation_level="READ COMMITTED")  # never autocommit
+    except sqlalchemy.exc.DBAPIError as error:
+        reason = str(error.orig).strip().splitlines()[0].removeprefix("connection failed: ").rstrip(".")
+        raise DatabaseError(f"Cannot connect: {reason}. Check --db, MURENA_DB or the PG* variables.") from None
+    if (version := connection.dialect.server_version_info or (0,))[0] * 10000 < OLDEST_SERVER:
+        connection.close()
+        raise DatabaseError(f"murena needs PostgreSQL {OLDEST_SERVER // 10000} or later; this is {version[0]}.")
+    return connection
+
+
+@contextmanager
+def _logged(sql: str) -> Iterator[None]:
+    started = time.perf_counter()
+    try:
+        yield
+    finally:
+        log.debug("%.3f s: %s", time.perf_counter() - started, sql)
+
+
+def _words(error: BaseException) -> str:
+    diagnosis = error.diag if isinstance(error, psycopg.Error) else None
+    text = (diagnosis and diagnosis.message_primary) or str(error).strip().partition("\n")[0]
+    return " ".join(filter(None, [text.rstrip(".") + ".", diagnosis and diagnosis.message_hint]))
+
+
+def _explained(error: BaseException) -> DatabaseError:
+    errors = psycopg.errors
+    advice = {
+        errors.ReadOnlySqlTransaction: "To mine without writing, add --out FILE --no-store.",
+        errors.InsufficientPrivilege: "Ask for that right, or mine with --out FILE --no-store.",
+        errors.LockNotAvailable: "Another transaction holds a lock; try again when it has ended.",
+        errors.QueryCanceled: "Raise statement_timeout for this role, or mine with a smaller --sample or --depth.",
+        errors.DiskFull: "Free some space on the server and try again.",
+    }
+    step = next((text for kind, text in advice.items() if isinstance(error, kind)), "")
+    return DatabaseError(f"PostgreSQL says: {_words(error)} Nothing was changed. {step}".strip())
