@@ -27,6 +27,7 @@ from murena.model.tree import Input, Route, Test
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _SIGNS = {Comparison.EQUAL: "=", Comparison.OTHER: "<>", Comparison.AT_MOST: "<=", Comparison.ABOVE: ">"}
 _VERBS = {Reduction.SINCE_LAST: "days_since_last", Reduction.SINCE_FIRST: "days_since_first"}
+_KEEP_UNIT = (Reduction.AVG, Reduction.MIN, Reduction.MAX, Reduction.LATEST)
 
 
 def printable(text: str) -> str:
@@ -60,7 +61,11 @@ def exact(number: float) -> str:
 def rounded(number: float, digits: int = 4) -> str:
     if 10 ** (digits - 1) <= abs(number) < 1e15:
         return f"{number:,.0f}"
-    return f"{number:.{digits}g}"
+    return f"{number + 0.0:,.{digits}g}"  # the sum turns -0 into 0
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -159,8 +164,7 @@ class ModelWording(Wording):
 
     def test(self, test: Test, passes: bool = True) -> str:
         feature, subject = self._model.features[test.feature], self._enclosed(test.feature)
-        profile = self._model.profiles[test.feature]
-        if isinstance(feature, Aggregate) and _tests_presence(feature, test):
+        if isinstance(feature, Aggregate) and tests_presence(feature, test):
             return f"has {'no' if passes else 'some'} {self.graph(feature.graph)}"
         if test.threshold is not None:
             text = f"{subject} {'<=' if passes else '>'} {_threshold(feature, test.threshold)}"
@@ -170,27 +174,59 @@ class ModelWording(Wording):
             text = f"{subject} {'in' if passes else 'not in'} ({', '.join(map(quoted, test.categories))})"
         else:
             return f"{subject} is {'' if passes else 'not '}null"
-        has_nulls = bool(profile.shares and profile.shares[0])
-        return f"{text} or null" if has_nulls and passes == test.null_passes else text
+        return text + self._or_null(test, passes)
 
     def route(self, route: Route) -> list[str]:
         return [self.test(test, passes) for test, passes in route]
 
+    def conditions(self, route: Route) -> list[str]:
+        """A route with all the tests of one feature merged into one."""
+        features = dict.fromkeys(test.feature for test, _ in route)
+        return [self._merged(number, tuple(each for each in route if each[0].feature == number)) for number in features]
+
+    def threshold(self, feature: int, number: float) -> str:
+        return _threshold(self._model.features[feature], number)
+
+    def _merged(self, number: int, route: Route) -> str:
+        passed, failed = [test for test, passes in route if passes], [test for test, passes in route if not passes]
+        null_stays = all(test.null_passes == passes for test, passes in route)
+        low = max((test.threshold for test in failed if test.threshold is not None), default=None)
+        if not passed:
+            barred = tuple(dict.fromkeys(category for test in failed for category in test.categories))
+            return self.test(Test(number, low, barred, not null_stays), passes=False)
+        high = min(-math.inf if test.threshold is None else test.threshold for test in passed)
+        if high > (-math.inf if low is None else low):
+            test = Test(number, high, null_passes=null_stays)
+            if low is None:
+                return self.test(test)
+            above, at_most = self.threshold(number, low), self.threshold(number, high)
+            return f"{above} < {self._enclosed(number)} <= {at_most}{self._or_null(test, True)}"
+        kept = [each for each in passed[0].categories if all((each in test.categories) == on for test, on in route)]
+        return self.test(Test(number, None, tuple(kept), null_stays))
+
+    def _or_null(self, test: Test, passes: bool) -> str:
+        shares = self._model.profiles[test.feature].shares
+        return " or null" if shares and shares[0] and passes == test.null_passes else ""
+
     def _enclosed(self, number: int) -> str:
         text = self.features[number]
-        return f"({text})" if " where " in text else text
+        return f"({text})" if " where " in text or " > " in text else text
 
 
-def _tests_presence(feature: Aggregate, test: Test) -> bool:
-    counts = feature.reduction in (Reduction.EXISTS, Reduction.COUNT)
+def tests_presence(feature: Feature, test: Test) -> bool:
+    counts = isinstance(feature, Aggregate) and feature.reduction in (Reduction.EXISTS, Reduction.COUNT)
     return counts and test.threshold is not None and 0 <= test.threshold < 1
 
 
+def is_moment(feature: Feature) -> bool:
+    """Whether its numbers are days since 1970."""
+    if isinstance(feature, Aggregate) and feature.value and feature.reduction in _KEEP_UNIT:
+        feature = feature.value
+    return isinstance(feature, Value) and feature.reading is Reading.NUMBER and feature.refs[0].column.kind.is_moment
+
+
 def _threshold(feature: Feature, number: float) -> str:
-    is_moment = (
-        isinstance(feature, Value) and feature.reading is Reading.NUMBER and feature.refs[0].column.kind.is_moment
-    )
-    if is_moment and math.isfinite(number) and -700_000 < number < 2_900_000:
+    if is_moment(feature) and math.isfinite(number) and -700_000 < number < 2_900_000:
         moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(days=number)
         return quoted(moment.isoformat(" ").removesuffix(" 00:00:00"))
     return exact(number)
