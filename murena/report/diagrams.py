@@ -17,7 +17,7 @@ class Box:
     absent: bool = False
     """No such row may exist."""
     lines: dict[str, str] = field(default_factory=dict)
-    """Each text with its role: test, term, condition or column."""
+    """Each text with its role: test, term, condition, column, target or time."""
     children: list["Box"] = field(default_factory=list)
 
     @property
@@ -37,14 +37,14 @@ class Box:
 def schema(model: Model, features: Sequence[int]) -> Box:
     """The paths that the features walk, with the columns that they read."""
     scope = model.scope
-    root = Box(table_name(scope.table), lines={f"{name(scope.target.name)} (target)": "term"})
+    root = Box(table_name(scope.table), lines={f"{name(scope.target.name)} (target)": "target"})
     if scope.as_of:
-        root.lines[f"{name(scope.as_of.name)} (as-of time)"] = "test"
+        root.lines[f"{name(scope.as_of.name)} (as-of time)"] = "time"
     for feature in (model.features[number] for number in features):
         for path in paths_of(feature):
             root.at(path)
             for gate in scope.gates(path):
-                root.at(gate.ref.path).lines[f"{name(gate.ref.column.name)} (time)"] = "test"
+                root.at(gate.ref.path).lines[f"{name(gate.ref.column.name)} (time)"] = "time"
         for ref in refs_of(feature):
             root.at(ref.path).lines[name(ref.column.name)] = "column"
     return root

@@ -59,10 +59,10 @@ def _render(template: str, model: Model, name: str, node_sql: Mapping[int, str] 
     words, features, numbers = ModelWording(model), phrases.ranked(model), count(1)
     effects = [] if model.boosted else _effects(model, features)
     if model.boosted:
-        drawn = [plots.effects(model, words, feature) for feature in features[:_PLOTS_SHOWN]]
+        drawn = plots.effects(model, words, features[:_PLOTS_SHOWN])
     else:
         lines = [each.input for each in effects if model.inputs[each.input].form in ("value", "capped")]
-        drawn = [*plots.slopes(model, words, lines[:_PLOTS_SHOWN])]
+        drawn = plots.slopes(model, words, lines[:_PLOTS_SHOWN])
     return (
         _environment()
         .get_template(template)
@@ -73,7 +73,7 @@ def _render(template: str, model: Model, name: str, node_sql: Mapping[int, str] 
             features=features,
             trees=[_tree(model, words, root, numbers, node_sql) for root in model.trees[:_TREES_SHOWN]],
             effects=effects,
-            plots=list(filter(None, drawn)),
+            plots=drawn,
             categorical=[each for each in features[:_PLOTS_SHOWN] if model.features[each].is_category],
             calibration=plots.calibration(model),
             schema=diagrams.schema(model, features),
@@ -92,7 +92,7 @@ def _tree(
         own, end = [next(numbers) for _ in range(len(branch.steps) + 1)], branch.end
         sides = [(end.yes, (end.test, True)), (end.no, (end.test, False))] if isinstance(end, Split) else []
         return _Shown(
-            title=words.test(*route[-1]) if route else "All rows",
+            title=words.test(*route[-1]) if route else "",
             first=own[0],
             last=own[-1],
             rows=branch.rows,

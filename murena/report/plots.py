@@ -106,12 +106,17 @@ def _lines(model: Model, number: int) -> list[Mark]:
     ]
 
 
-def effects(model: Model, words: ModelWording, feature: int) -> Plot | None:
-    """An ensemble's effect in each bin. A bin is as wide as its share of the rows, so outliers take little room."""
-    every = phrases.bins(model, words, feature)
+def effects(model: Model, words: ModelWording, features: Sequence[int]) -> list[Plot]:
+    """An ensemble's effects along each numeric feature, all on one scale."""
+    binned = {feature: phrases.bins(model, words, feature) for feature in features}
+    binned = {feature: bins for feature, bins in binned.items() if any(each.ordered for each in bins)}
+    heights = [0.0, *(each.effect for bins in binned.values() for each in bins if each.ordered)]
+    return [_steps(model, words, feature, bins, heights) for feature, bins in binned.items()]
+
+
+def _steps(model: Model, words: ModelWording, feature: int, every: list[phrases.Bin], heights: list[float]) -> Plot:
+    """A bin is as wide as its share of the rows, so outliers take little room."""
     bins = [each for each in every if each.ordered]
-    if len(bins) < 2:
-        return None
     ends = list(accumulate((each.share for each in bins), initial=0.0))
     steps = [(x, each.effect) for place, each in enumerate(bins) for x in ends[place : place + 2]]
     profile = model.profiles[feature]
@@ -121,13 +126,15 @@ def effects(model: Model, words: ModelWording, feature: int) -> Plot | None:
         found: Ticks = []
         for share, edge in edges:
             label = _date(words, feature, edge) if is_moment(model.features[feature]) else _short(edge, abs(edge))
-            if not found or axis.place(share) - found[-1][0] > max(45, 7 * len(label)):
+            if not found or axis.place(share) - found[-1][0] > max(55, 9 * len(label)):
                 found.append((axis.place(share), label))
         return found
 
-    plot = _plot(words.features[feature], [Mark("guide", [(0, 0), (ends[-1], 0)]), Mark("global", steps)], ticks)
+    plot = _plot(
+        words.features[feature], [Mark("guide", [(0, 0), (ends[-1], 0)]), Mark("global", steps)], ticks, heights
+    )
     return replace(
-        plot, note="".join(f"Null: {phrases.signed([each.effect], 3)}" for each in every if not each.ordered)
+        plot, note="".join(f"(null: {phrases.signed([each.effect], 3)})" for each in every if not each.ordered)
     )
 
 
