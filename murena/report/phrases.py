@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from murena.model.model import Model
-from murena.model.tree import Leaf, leaves_of
+from murena.model.tree import Leaf
 from murena.model.wording import ModelWording, column_name, counted, printable, quoted, rounded
 
 _SCORES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2", "log_loss": "log loss"}
@@ -76,12 +76,16 @@ def scores(model: Model) -> list[Score]:
     ]
 
 
-def outputs(model: Model) -> list[str]:
-    """What each of a leaf's values adds to."""
+def total(model: Model) -> str:
+    """What an ensemble's trees add up to."""
     if not model.classes:
-        return [column_name(model.scope.target)]
-    _, first = next(leaves_of(model.trees[0]))
-    return [f"the log-odds of {quoted(label)}" for label in model.classes[-len(first.values) :]]
+        return "the prediction"
+    return f"a softmax score for each class ({', '.join(map(quoted, model.classes))})"
+
+
+def affected(model: Model) -> str:
+    """What an ensemble's effects are effects on."""
+    return f"the score of {quoted(model.classes[0])}" if model.classes else "the prediction"
 
 
 def ranked(model: Model) -> list[int]:

@@ -34,7 +34,7 @@ def rules(model: Model) -> str:
     page, words = _Page(colour=False), ModelWording(model)
     page.add("", "  ", (phrases.headline(model), ""))
     if model.boosted:
-        page.add("", "", (f"One rule of each tree applies. They add up to {', '.join(phrases.outputs(model))}.", ""))
+        page.add("", "", (f"One rule of each tree applies. They add up to {phrases.total(model)}.", ""))
     if model.bounds:
         page.add("", "", ("The prediction is held between {} and {}.".format(*map(rounded, model.bounds)), ""))
     for number, nodes in groupby(model.nodes(), itemgetter(0)):
@@ -133,7 +133,7 @@ def _tree(page: _Page, model: Model, words: ModelWording) -> None:
 
 def _effects(page: _Page, model: Model, words: ModelWording) -> None:
     features = phrases.ranked(model)
-    page.add("", "", (f"Each feature's importance, and its effect on {phrases.outputs(model)[0]}.", "faint"))
+    page.add("", "", (f"Each feature's importance, and its effect on {phrases.affected(model)}.", "faint"))
     page.blank()
     margin = " " * 8
     for feature in features[:_FEATURES_SHOWN]:

@@ -17,7 +17,7 @@ from murena.model.features import (
 from murena.model.model import Model, Profile
 from murena.model.schema import Kind, Path, Table, anchor_of
 from murena.model.scope import Scope
-from murena.model.tree import Branch, Leaf, Split
+from murena.model.tree import Branch, Leaf
 from murena.model.xml.spelling import broken
 
 _MOMENTS = {kind for kind in Kind if kind.is_moment}
@@ -171,10 +171,7 @@ def _outputs(model: Model) -> int:
     _need(not (model.bounds or model.interval), "a classification has no bounds and no interval")
     _need(len(set(model.classes)) == classes, "the classes must differ")
     _hierarchy(model.hierarchy)
-    first = model.trees[0].end
-    while isinstance(first, Split):
-        first = first.yes.end
-    return 1 if model.boosted and classes == 2 and len(first.values) == 1 else classes
+    return classes
 
 
 def _hierarchy(pairs: tuple[tuple[str, str | None], ...]) -> None:

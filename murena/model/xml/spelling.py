@@ -11,7 +11,7 @@ FORMAT = 1
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]|\\(?=u[0-9a-f]{4})")
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
-_NOT_FINITE = {"nan": "NaN", "inf": "INF", "-inf": "-INF"}
+_XSD_WORDS = {"True": "true", "False": "false", "nan": "NaN", "inf": "INF", "-inf": "-INF"}
 
 
 def broken(cause: str) -> ModelFileError:
@@ -38,7 +38,5 @@ def spelled(value: object) -> str:
         return escaped(value)
     if isinstance(value, tuple | list):
         return " ".join(map(spelled, value))
-    if isinstance(value, bool):
-        return "true" if value else "false"
     text = str(value)  # for a float, the shortest digits that give the same bits
-    return _NOT_FINITE.get(text, text.removesuffix(".0"))
+    return _XSD_WORDS.get(text, text.removesuffix(".0"))
