@@ -1,0 +1,3 @@
+from murena.cli import main
+
+main(prog_name="murena")

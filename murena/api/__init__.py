@@ -1,0 +1,1 @@
+"""The commands, as Python calls. Each is one transaction."""
