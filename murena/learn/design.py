@@ -95,7 +95,7 @@ class Design:
 
     def of_errors(self, edges: tuple[float, ...]) -> "Design":
         """Two more variables, which are also the only regressors: a model's signed error and its prediction."""
-        added = [Regressor(Input(len(self.variables) + place), 0.0, 1.0) for place in range(2)]
+        added = [Regressor(Input(len(self.variables) + place, low=-1e100, high=1e100), 0.0, 1.0) for place in range(2)]
         return Design((*self.variables, Variable(edges), Variable(edges)), tuple(added))
 
 
@@ -115,11 +115,14 @@ def design_for(
 ) -> Design:
     """`target` is its summary for regression, or the number of classes."""
     variables, lines, indicators = [], [], []
+    presences: set[int] = set()
     for number, (summary, names) in enumerate(zip(summaries, categories, strict=True)):
-        variables.append(Variable(_edges(summary.points)) if names is None else Variable(categories=names))
+        variables.append(Variable(edges_between(summary.points)) if names is None else Variable(categories=names))
         if names is None:
             lines += _lines(number, summary.points)
-        indicators += _indicators(number, summary, names)
+        # Features of one path tend to be NULL in the same rows, and one indicator serves them all.
+        indicators += _indicators(number, summary, names, summary.present not in presences)
+        presences.add(summary.present)
     common = sorted(indicators, key=lambda regressor: -min(regressor.centre, 1 - regressor.centre))[:_MAX_INDICATORS]
     design = Design(tuple(variables), tuple(sorted(lines + common, key=lambda regressor: regressor.input.feature)))
     if isinstance(target, int):
@@ -128,7 +131,7 @@ def design_for(
     return replace(design, centre=centre, scale=float(np.std(target.points - centre)) or 1.0)
 
 
-def _edges(points: Floats) -> tuple[float, ...]:
+def edges_between(points: Floats) -> tuple[float, ...]:
     """A short decimal between each two neighbouring values. Values that differ only by rounding stay together."""
     distinct, repeats = np.unique(points, return_counts=True)
     if len(distinct) < 2:
@@ -157,14 +160,14 @@ def _lines(feature: int, points: Floats) -> list[Regressor]:
     inputs = [plain]
     if low < upper and points[-1] - upper > 3 * (upper - low):
         # A long tail gives a few rows all the leverage, and its effect seldom stays straight.
-        cap = next((edge for edge in _edges(points) if edge >= min(high, upper + (upper - low) / 2)), upper)
+        cap = next((edge for edge in edges_between(points) if edge >= min(high, upper + (upper - low) / 2)), upper)
         inputs.append(replace(plain, form="capped", high=cap))
     return [Regressor(each, median, float(np.std(np.clip(points, each.low, each.high) - median))) for each in inputs]
 
 
-def _indicators(feature: int, summary: Summary, categories: tuple[str, ...] | None) -> list[Regressor]:
+def _indicators(feature: int, summary: Summary, categories: tuple[str, ...] | None, of_null: bool) -> list[Regressor]:
     present = summary.present / summary.rows
-    shares = {Input(feature, "missing"): 1 - present}
+    shares = {Input(feature, "missing"): 1 - present} if of_null else {}
     for code, category in enumerate(categories or (), 1):
         share = np.count_nonzero(summary.points == code) / max(len(summary.points), 1)
         shares[Input(feature, "category", category=category)] = present * share

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from murena.learn.design import Floats, Ints
-from murena.learn.sums import Cut, Gram, Histogram, Piece, Region, Source
+from murena.learn.sums import Cut, Gram, Histogram, Region, Source
 
 _WAVE = 0.25  # offers within this share of a tree's best are taken together, so that few scans are needed
 
@@ -27,8 +27,6 @@ class Sprout:
     """The part of its cut's gain that is put down to the number of cuts tried."""
     transform: Floats | None = None
     """The variables as they reach this node, as rows of weights on the criterion's columns."""
-    residual: Piece | None = None
-    """The lines of the path so far, with this node's steps."""
 
     @property
     def count(self) -> float:
@@ -136,4 +134,4 @@ def _split(source: Source, criterion: Criterion, taken: list[tuple[Sprout, Offer
         sprout.children = (Sprout(yes, first, transform=offer.transform), Sprout(no, second, transform=offer.transform))
         sprout.toll = offer.toll
         if offer.instead_of_steps:
-            sprout.steps, sprout.residual = [], None
+            sprout.steps = []

@@ -9,6 +9,9 @@ from murena.learn.design import Floats, Ints
 MEANS, LINES, ENTROPY = 0, 1, 2
 """Ways to score the two sides of a cut."""
 
+NO_WEIGHTS, NO_PLACES = np.zeros(0), np.zeros((0, 0), np.int64)
+"""For the arguments of `best_cuts` that a way does not use."""
+
 _TIE = 1e-9  # sums added in another order differ by less, so the first of two equal candidates always wins
 
 

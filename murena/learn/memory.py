@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from murena.learn import kernels
 from murena.learn.design import Design, Floats, Ints, Variable
 from murena.learn.sums import Cut, Gram, Histogram, Piece, Region
+from murena.model.tree import Input
 
 _CHUNK = 8192  # fixed, so that the order of summation does not depend on the number of cores
 _WORTH_THREADS = 3000
@@ -53,7 +54,7 @@ class MemoryRows:
             bins[number] = bin_numbers(variable, each)
         bins[-1], columns[0] = folds, 1.0
         for column, regressor in enumerate(design.regressors, 1):
-            columns[column] = (input_values(design, values, column) - regressor.centre) / regressor.scale
+            columns[column] = (_input_values(design, values, column) - regressor.centre) / regressor.scale
         if design.classes:
             columns[design.first_output :] = target == np.arange(1, design.classes + 1)[:, None]
         else:
@@ -89,17 +90,20 @@ class MemoryRows:
                 answers.append(part)
         return answers
 
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        return kernels.gather(self.table, rows, columns)
+
     def predict(self, pieces: Sequence[Piece]) -> Floats:
         """[row, output]; NaN where no piece applies."""
         predictions = np.full((len(self.table), len(self.design.outputs)), np.nan)
         for piece in pieces:
             rows = self.rows(piece.region)
-            predictions[rows] = kernels.gather(self.table, rows, piece.columns) @ piece.weights
+            predictions[rows] = self.block(rows, piece.columns) @ piece.weights
         return predictions
 
     def ranges(self, requests: Sequence[Gram]) -> list[Floats]:
         columns = {int(column) for request in requests for column in request.columns}
-        inputs = {column: input_values(self.design, self.values, column) for column in columns}
+        inputs = {column: _input_values(self.design, self.values, column) for column in columns}
         found = []
         for request in requests:
             held = [inputs[column][self.rows(request.region)] for column in request.columns]
@@ -127,22 +131,27 @@ class MemoryRows:
 
     def _add(self, request: Gram | Histogram, rows: Ints) -> Floats:
         if isinstance(request, Gram):
-            block = kernels.gather(self.table, rows, request.columns)
+            block = self.block(rows, request.columns)
             block *= np.sqrt(self.weights[rows])[:, None]
-            return block.T @ block
+            if request.first is None:
+                return block.T @ block
+            return np.column_stack([block.T @ block[:, : request.first], np.einsum("ij,ij->j", block, block)])
         sums = np.zeros((max(len(request.by), 1), request.bins(self.design), len(request.pairs)))
         arguments = (request.by, request.columns, np.ascontiguousarray(request.forms), request.pairs)
         kernels.add_products(self.table, self.bins, self.weights, rows, *arguments, sums)
         return sums
 
 
-def input_values(design: Design, values: Sequence[Floats], column: int) -> Floats:
-    """The input behind a regressor column, in its own units."""
+def _input_values(design: Design, values: Sequence[Floats], column: int) -> Floats:
     item = design.regressors[column - 1].input
-    each = values[item.feature]
+    return held_input(item, design.variables[item.feature], values[item.feature])
+
+
+def held_input(item: Input, variable: Variable, each: Floats) -> Floats:
+    """An input in its own units, from its feature's values."""
     if item.form == "missing":
         return np.isnan(each).astype(np.float64)
     if item.category is not None:
-        matches: Floats = (each == design.variables[item.feature].code(item.category)).astype(np.float64)
+        matches: Floats = (each == variable.code(item.category)).astype(np.float64)
         return matches
     return np.clip(np.where(np.isnan(each), item.if_null, each), item.low, item.high)

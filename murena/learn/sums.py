@@ -31,10 +31,23 @@ Region = tuple[Cut, ...]
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """Asks for the sums of all products of two of these columns, as a symmetric matrix."""
+    """Asks for the sums of all products of two of these columns, as a symmetric matrix.
+
+    With `first`, each column's row holds only its products with that many first columns, and then its square.
+    """
 
     region: Region
     columns: Ints
+    first: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A model's outputs in one region: `weights` [column, output] on the row's columns, of which the first is 0."""
+
+    region: Region
+    columns: Ints
+    weights: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +63,11 @@ class Histogram:
     columns: Ints
     forms: Floats
     pairs: Ints
+    lines: Piece | None = None
+    """The regression steps whose residual the forms use. Requests below will use it too, so it may be worth keeping."""
 
     def bins(self, design: Design) -> int:
         return int(design.n_bins[self.by].max(initial=1))
-
-
-@dataclass(frozen=True, eq=False)
-class Piece:
-    """A model's outputs in one region: `weights` [column, output] on the row's columns."""
-
-    region: Region
-    columns: Ints
-    weights: Floats
 
 
 class Source(Protocol):
@@ -89,17 +95,21 @@ class Rows(Source, Protocol):
         """The same rows, each weighted by floor / max(error, floor), so that least squares approaches least sizes."""
 
 
+def held_out_parts(folds: int) -> list[Cut]:
+    return [Cut(FOLD, 1 << fold) for fold in range(1, folds + 1)]
+
+
+def moved(region: Region, part: Cut) -> Region:
+    """A region of a training part's tree, among the held-out rows instead."""
+    return (part, *region[1:])
+
+
 def ints(values: Sequence[int] | range) -> Ints:
     return np.array(values, np.int64)
 
 
 def upper_pairs(count: int) -> Ints:
     return np.ascontiguousarray(np.column_stack(np.triu_indices(count)), np.int64)
-
-
-def symmetric(upper: Floats, count: int) -> Floats:
-    """The matrices whose upper triangles lie along the last axis."""
-    return upper[..., pair_places(count)]
 
 
 def pair_places(count: int) -> Ints:

@@ -1,0 +1,163 @@
+"""Boosted model trees, from the same grower and fitter, on rows that the driver holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from murena.learn.design import Floats, Ints
+from murena.learn.fitting import Fit, Terms
+from murena.learn.grower import grow
+from murena.learn.memory import MemoryRows
+from murena.learn.smoti import Rules, Smoti
+from murena.learn.sums import FOLD, Cut, Piece, best_first, ints
+
+RULES = Rules(
+    step_charge=4.0, least_cases=0.0, split_charge=3.0, least_gain=0.0, least_leaf=8.0, steps=3,
+    child_lines=1, line_shortlist=2, split_shortlist=2, look_ahead=False,
+)  # fmt: skip
+ROWS = 8000
+"""The most that one tree sees."""
+ROW_SHARE = 0.7
+VARIABLE_SHARE = 0.5
+LINES = 16
+RIDGE = 20.0
+PATIENCE = 25
+PACE = 20.0
+LEAVES = (6, 16, 150)
+MOST_FOLDS = 4
+_GUIDE_TREES = 16
+_MOST_CLASSES_FOR_LINES = 12
+_GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    fits: list[Fit]
+    """The first holds the starting value as well."""
+    held_out: Floats
+    """[row, output]: from ensembles that never saw the row, NaN for the other rows."""
+    cut_short: bool
+
+
+class Booster:
+    """Adds one tree at a time, learning from some rows and variables and keeping the scores of all rows."""
+
+    def __init__(
+        self, rows: MemoryRows, train: Ints, variables: range, loss: str, rate: float, leaves: int | None, seed: int
+    ) -> None:
+        self._variables, self._columns = ints(variables), ints(rows.design.columns_of(variables))
+        self._rows, self._train, self._loss, self._rate = rows, train, loss, rate
+        self._random = np.random.default_rng(seed)
+        self._leaves = leaves or int(np.clip(len(train) // LEAVES[2], LEAVES[0], LEAVES[1]))
+        self._truth = rows.table[:, rows.design.first_output :]
+        self._work = replace(rows, table=rows.table.copy())
+        known = self._truth[train]
+        if rows.design.classes:
+            self._start = np.log((known.sum(axis=0) + 0.5) / len(train))
+        else:
+            self._start = np.median(known, axis=0) if loss == "absolute" else known.mean(axis=0)
+        self.scores = np.tile(self._start, (len(rows.table), 1))
+        self.fits: list[Fit] = []
+
+    def loss(self, rows: Ints) -> float:
+        scores, truth = self.scores[rows], self._truth[rows]
+        if self._rows.design.classes:
+            return -float(np.log(np.maximum((softmax(scores) * truth).sum(axis=1), 1e-12)).sum())
+        return float((np.abs(truth - scores) ** (1 if self._loss == "absolute" else 2)).sum())
+
+    def residuals(self) -> Floats:
+        return self._truth - (softmax(self.scores) if self._rows.design.classes else self.scores)
+
+    def add_tree(self) -> None:
+        design, table = self._rows.design, self._work.table
+        size = min(ROWS, max(int(ROW_SHARE * len(self._train)), 1))
+        rows = np.sort(self._random.choice(self._train, size, replace=False))
+        weights = np.zeros(len(table))
+        table[rows, design.first_output :], weights[rows] = self._response(rows)
+        source = self._work.within(rows, weights / weights[rows].mean())
+        criterion = Smoti(design, RULES, self._some(self._variables).tolist(), self._lines(source))
+        (root,) = grow(source, criterion, [()], self._leaves)
+        fit = Terms(root, criterion.columns, len(design.outputs)).fit(RIDGE, self._rate)
+        self.scores += self._rows.within(np.arange(len(table)), weights).predict(fit.pieces)
+        self.fits.append(fit if self.fits else replace(fit, pieces=[self._started(piece) for piece in fit.pieces]))
+
+    def _response(self, rows: Ints) -> tuple[Floats, Floats]:
+        """What the next tree should predict, and each row's weight: one Newton step on the loss."""
+        scores, truth = self.scores[rows], self._truth[rows]
+        if self._rows.design.classes:
+            shares = softmax(scores)
+            pull = truth - shares
+            weights = np.maximum(2 * (shares * (1 - shares)).max(axis=1), np.abs(pull).max(axis=1) / _GREATEST_PULL)
+            return pull / (weights[:, None] + 1e-9), weights + 1e-9
+        residuals = truth - scores
+        if self._loss == "squared":
+            return residuals, np.ones(len(rows))
+        typical = float(np.median(np.abs(residuals))) or float(np.abs(residuals).mean())
+        return 1.5 * typical * np.clip(residuals / (0.1 * typical + 1e-300), -1, 1), np.ones(len(rows))
+
+    def _lines(self, source: MemoryRows) -> list[int]:
+        """The few regressors that this tree may use: the likeliest of a random half."""
+        design = source.design
+        if design.classes > _MOST_CLASSES_FOR_LINES:
+            return []
+        columns = self._some(self._columns)
+        if len(columns) > LINES:
+            rows = source.rows(())[:: 1 + len(source.rows(())) // 3000]
+            block = source.block(rows, columns)
+            block -= block.mean(axis=0)
+            pull = source.table[rows, design.first_output :] * source.weights[rows, None]
+            columns = columns[
+                best_first(((pull.T @ block) ** 2).sum(axis=0) / (np.einsum("ij,ij->j", block, block) + 1))
+            ]
+        return sorted(columns[:LINES].tolist())
+
+    def _some(self, items: Ints) -> Ints:
+        return np.sort(self._random.permutation(items)[: max(int(VARIABLE_SHARE * len(items)), 6)])
+
+    def _started(self, piece: Piece) -> Piece:
+        weights = piece.weights.copy()
+        weights[0] += self._start
+        return replace(piece, weights=weights)
+
+
+def boost(
+    rows: MemoryRows, folds: int, most: int, loss: str, leaves: int | None, seed: int, expired: Callable[[], bool]
+) -> Ensemble:
+    """Find the number of trees on held-out rows, then grow that many on all rows."""
+    rate, variables = float(np.clip(PACE / most, 0.02, 0.6)), range(len(rows.design.variables))
+    groups = min(folds, MOST_FOLDS + (folds % 5 == 0))
+    parts = [Cut(FOLD, sum(1 << fold for fold in range(1 + n, folds + 1, groups))) for n in range(groups)]
+    splits = [(rows.rows((part.opposite(),)), rows.rows((part,))) for part in parts]
+    trials = [(Booster(rows, train, variables, loss, rate, leaves, seed), test) for train, test in splits if len(train)]
+    held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)
+    best, least = 1, np.inf
+    for count in range(1, most + 1):
+        for booster, _ in trials:
+            booster.add_tree()
+        total = sum(booster.loss(test) for booster, test in trials)
+        if total < least * (1 - 1e-4):
+            best, least = count, total
+            for booster, test in trials:
+                held_out[test] = booster.scores[test]
+        if count >= best + PATIENCE or expired():
+            break
+    cut_short = expired()
+    final = Booster(rows, rows.rows(()), variables, loss, rate, leaves, seed)
+    for _ in range(best if cut_short else min(most, round(best * 1.1))):  # more rows bear more trees
+        final.add_tree()
+    return Ensemble(final.fits, held_out, cut_short)
+
+
+def residual_rows(rows: MemoryRows, variables: range, seed: int) -> MemoryRows:
+    """The same rows, whose outputs are what a small ensemble on these variables leaves unexplained."""
+    booster = Booster(rows, rows.rows(()), variables, "squared", 0.25, None, seed)
+    for _ in range(_GUIDE_TREES):
+        booster.add_tree()
+    return replace(rows, table=np.hstack([rows.table[:, : rows.design.first_output], booster.residuals()]))
+
+
+def softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    shares: Floats = odds / odds.sum(axis=1, keepdims=True)
+    return shares

@@ -1,0 +1,74 @@
+"""How much of a grown model tree to keep, and how far to shrink it, chosen on held-out sums."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from murena.learn import kernels
+from murena.learn.design import Floats
+from murena.learn.fitting import Terms
+from murena.learn.grower import Sprout
+
+RIDGES = (0.01, 3.0, 12.0, 50.0)
+SPLIT_SIZE = 1.5  # a split is harder to read than a step, and was picked from more candidates
+AS_GOOD = 0.005  # of the squared error
+
+
+@dataclass(frozen=True)
+class Setting:
+    charge: float
+    """What a term must take off the residual sum of squares."""
+    ridge: float
+
+
+class Elimination:
+    """The nested trees that are left as the weakest term is dropped and the others are refitted, again and again."""
+
+    def __init__(self, terms: Terms, max_leaves: int, held_out: Sequence[Floats] | None = None) -> None:
+        self._terms, self._max_leaves = terms, max_leaves
+        self._own = terms.own_equations()
+        self._held_out = terms.normal_equations(held_out) if held_out else self._own
+        self._is_split = np.array([terms.is_split(term) for term in range(len(terms.owners))])
+
+    def errors(self, charges: Floats, ridge: float) -> Floats:
+        """The held-out squared error at each charge, less the held-out outputs' sum of squares."""
+        _, drops, errors = self._run(charges, ridge)
+        return errors[drops]
+
+    def pruned(self, setting: Setting) -> Sprout:
+        order, drops, _ = self._run(np.array([setting.charge]), setting.ridge)
+        return self._terms.without(order[: drops[0]].tolist())
+
+    def _run(
+        self, charges: Floats, ridge: float
+    ) -> tuple[np.typing.NDArray[np.int64], np.typing.NDArray[np.intp], Floats]:
+        terms, (gram, cross) = self._terms, self._own
+        inverse = np.linalg.inv(gram + terms.penalty(ridge))
+        tolls = np.array([sprout.toll for sprout, _ in terms.owners]) * self._is_split
+        sizes = np.where(self._is_split, SPLIT_SIZE, 1.0)
+        held_out = (each.copy() for each in self._held_out)
+        order, uses, errors = kernels.eliminate(
+            inverse, inverse @ cross, np.array(terms.above), tolls, sizes, *held_out
+        )
+        leaves = 1 + self._is_split.sum() - np.concatenate([[0], np.cumsum(self._is_split[order])])
+        drops = np.searchsorted(np.maximum.accumulate(uses), charges, side="right")
+        return order, np.maximum(drops, np.argmax(leaves <= self._max_leaves)), errors
+
+
+def simplest_as_good(errors: Floats) -> int:
+    """The last place, along rising charges, whose error is as good as the least."""
+    return int(np.flatnonzero(errors <= errors.min() + AS_GOOD * abs(errors.min()) + 1e-12)[-1])
+
+
+def charges_between(low: float, high: float) -> Floats:
+    low = max(low, high * 1e-12, 1e-300)
+    charges: Floats = low * np.sqrt(2.0) ** np.arange(2 + int(2 * np.log2(max(high / low, 1.0))))
+    return charges
+
+
+def choose(trials: Sequence[Elimination], squares: float, charges: Floats) -> Setting:
+    """`squares` is the sum of squared outputs of all held-out rows."""
+    errors = np.array([sum(trial.errors(charges, ridge) for trial in trials) for ridge in RIDGES]) + squares
+    place = simplest_as_good(errors.min(axis=0))
+    return Setting(float(charges[place]), RIDGES[int(np.argmin(errors[:, place].astype(np.float32)))])

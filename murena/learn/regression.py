@@ -1,0 +1,103 @@
+"""One model tree: grown on every training part and on all rows, then pruned as the held-out parts suggest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from murena.learn.design import Design, Floats, Ints
+from murena.learn.fitting import Fit, Terms
+from murena.learn.grower import Sprout, grow
+from murena.learn.pruning import Elimination, Setting, charges_between, choose
+from murena.learn.smoti import Rules, Smoti
+from murena.learn.sums import Gram, Piece, Source, held_out_parts, moved
+
+DEFAULT_LEAVES = 48
+RULES = Rules()
+LEAST_CHARGE = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    fit: Fit
+    columns: Ints
+    """The columns of the Gram matrices in the tree."""
+    ridge: float
+    held_out: list[Piece]
+    """For held-out rows, the predictions of trees that never saw them."""
+
+
+def smoti_for(design: Design, variables: Sequence[int], rules: Rules | None = None) -> Smoti:
+    return Smoti(design, rules or RULES, variables, design.columns_of(variables))
+
+
+def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
+    """`folds` is how many folds are held out in turn: 1 for a single held-out part, 0 if there are too few rows."""
+    design, parts = source.design, held_out_parts(folds)
+    criterion, outputs = smoti_for(design, range(len(design.variables))), len(design.outputs)
+    columns, limit = criterion.columns, max_leaves or DEFAULT_LEAVES
+    room = 1 if limit == 1 else max(limit, min(2 * limit, DEFAULT_LEAVES))
+    whole, *trees = grow(source, criterion, [(), *((part.opposite(),) for part in parts)], room)
+    checked = [(tree, part) for tree, part in zip(trees, parts, strict=True) if tree.count]
+    grams = iter(
+        source.sums([Gram(moved(leaf.region, part), columns) for tree, part in checked for leaf in tree.leaves()])
+    )
+    held_out = [[next(grams) for _ in tree.leaves()] for tree, _ in checked]
+    trials = [
+        Elimination(Terms(tree, columns, outputs), limit, leaves)
+        for (tree, _), leaves in zip(checked, held_out, strict=True)
+    ]
+    terms = Terms(whole, columns, outputs)
+    squares = float(np.trace(whole.gram[-outputs:, -outputs:]))
+    noise = _noise(terms, squares)
+    setting = Setting(10 * noise, 1.0)
+    if trials:
+        unseen = sum(float(np.trace(gram[-outputs:, -outputs:])) for leaves in held_out for gram in leaves)
+        setting = choose(trials, unseen, charges_between(LEAST_CHARGE * noise, squares))
+    pieces = [
+        replace(piece, region=moved(piece.region, part))
+        for trial, (_, part) in zip(trials, checked, strict=True)
+        for piece in Terms(trial.pruned(setting), columns, outputs).fit(setting.ridge).pieces
+    ]
+    pruned = Elimination(terms, limit).pruned(setting)
+    return Learnt(Terms(pruned, columns, outputs).fit(setting.ridge), columns, setting.ridge, pieces)
+
+
+def quick_tree(
+    source: Source, variables: Sequence[int], max_leaves: int, charge: float, rules: Rules | None = None
+) -> Learnt:
+    """A tree pruned at a fixed multiple of the noise, with no validation."""
+    criterion, outputs = smoti_for(source.design, variables, rules), len(source.design.outputs)
+    (root,) = grow(source, criterion, [()], max_leaves)
+    terms = Terms(root, criterion.columns, outputs)
+    setting = Setting(charge * _noise(terms, float(np.trace(root.gram[-outputs:, -outputs:]))), 1.0)
+    fit = Terms(Elimination(terms, max_leaves).pruned(setting), criterion.columns, outputs).fit(setting.ridge)
+    return Learnt(fit, criterion.columns, setting.ridge, [])
+
+
+def refit(learnt: Learnt, source: Source) -> Learnt:
+    """The same tree, with its coefficients fitted on the rows of another source."""
+    outputs, pieces = source.design.outputs, learnt.fit.pieces
+    requests = [Gram(piece.region, np.concatenate([piece.columns, outputs])) for piece in pieces]
+    columns = np.unique(np.concatenate([request.columns for request in requests]))
+    answers = zip(requests, source.sums(requests), strict=True)
+
+    def copy(sprout: Sprout) -> Sprout:
+        if sprout.children:
+            yes, no = map(copy, sprout.children)
+            return replace(sprout, gram=yes.gram + no.gram, children=(yes, no))
+        request, answer = next(answers)
+        gram, places = np.zeros((len(columns), len(columns))), np.searchsorted(columns, request.columns)
+        gram[places[:, None], places] = answer
+        return replace(sprout, gram=gram)
+
+    fit = Terms(copy(learnt.fit.root), columns, len(outputs)).fit(learnt.ridge)
+    return replace(learnt, fit=fit, columns=columns)
+
+
+def _noise(terms: Terms, squares: float) -> float:
+    """The residual variance of the whole tree."""
+    gram, cross = terms.own_equations()
+    weights: Floats = np.linalg.solve(gram + terms.penalty(0.01), cross)
+    rss = max(squares - float(np.sum(weights * cross)), 1e-12 * squares)
+    return rss / max(terms.root.count - len(gram), terms.root.count / 2)
