@@ -6,7 +6,7 @@ from dataclasses import replace
 from murena.compile import quoting
 from murena.compile.features import feature_column
 from murena.model.model import Model
-from murena.model.tree import Branch, Input, Leaf, Route, Step, Term, Test, equation, leaves_of
+from murena.model.tree import Branch, Input, Leaf, Step, Term, Test, equation, leaves_of
 
 ZERO = quoting.number(0)
 
@@ -21,10 +21,8 @@ def passes(test: Test, value: str) -> str:
     return " or ".join(ways) or "false"
 
 
-def follows(route: Route, columns: Sequence[str]) -> str:
-    return quoting.every(
-        f"({passes(test, columns[test.feature])}){'' if outcome else ' is not true'}" for test, outcome in route
-    )
+def follows(test: Test, outcome: bool, columns: Sequence[str]) -> str:
+    return f"({passes(test, columns[test.feature])}){'' if outcome else ' is not true'}"
 
 
 def held(sql: str, low: float, high: float) -> str:
@@ -73,10 +71,10 @@ class Lines:
     def _input(self, term: Term) -> str:
         item = self._model.inputs[term.input]
         if not self._model.boosted or (term.low, term.high) != (item.low, item.high):
-            return _input(item, term.low, term.high)
+            return input_value(item, term.low, term.high)
         name = f"_x{term.input + 1}"
         if name not in self.variables:
-            self.variables[name] = _input(item, item.low, item.high)
+            self.variables[name] = input_value(item, item.low, item.high)
         return name
 
 
@@ -84,7 +82,7 @@ def added(terms: Iterable[str]) -> str:
     return quoting.total([f"({term})" for term in terms if term != ZERO])
 
 
-def _input(item: Input, low: float, high: float) -> str:
+def input_value(item: Input, low: float, high: float) -> str:
     value = feature_column(item.feature)
     if item.form in ("value", "capped"):
         return held(f"coalesce({value}, {quoting.number(item.if_null)})", low, high)

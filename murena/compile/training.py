@@ -1,0 +1,115 @@
+"""Training rows: which they are, how they are sampled and dealt into folds, and their features side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from murena.compile import quoting, values
+from murena.compile.features import FeatureQuery, feature_column
+from murena.compile.joins import Restriction
+from murena.model.features import Feature
+from murena.model.schema import Column, Kind
+from murena.model.scope import Scope
+
+DRAW, FOLD, TARGET, RESIDUAL = "_draw", "_fold", "_target", "_residual"
+"""Columns of the relations that murena keeps, beside the key and the features."""
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Rows are held out in `count` parts, by a hash of `groups` (dates by their day), or from a time on."""
+
+    count: int
+    groups: tuple[Column, ...] = ()
+    since: float | None = None
+
+
+@dataclass(frozen=True)
+class Training:
+    """Its expressions are over the target table's own columns, behind an optional alias."""
+
+    scope: Scope
+    where: str | None
+    is_class: bool
+    seed: int
+    folds: Folds = Folds(0)
+
+    def target(self, alias: str = "") -> str:
+        read = values.as_category if self.is_class else values.as_number
+        return read(_name(self.scope.target, alias), self.scope.target.kind)
+
+    def condition(self) -> str:
+        return quoting.every([quoting.user_condition(self.where) if self.where else "", f"{self.target()} is not null"])
+
+    def draw(self, alias: str = "") -> str:
+        """A number from 0 to 1 that depends only on the key and the seed."""
+        return f"(({_hash(self.scope.key, alias, self.seed)} & {2**53 - 1})::float8 / {quoting.number(2**53)})"
+
+    def fold(self, alias: str = "") -> str:
+        """From 1. With a single held-out part, that is fold 1."""
+        folds, as_of = self.folds, self.scope.as_of
+        if folds.since is not None and as_of:
+            moment = values.as_seconds(_name(as_of, alias), as_of.kind)
+            return f"case when {moment} >= {quoting.number(folds.since)} then 1 else 2 end"
+        hashed = _hash(folds.groups or self.scope.key, alias, self.seed + 1, by_day=bool(folds.groups))
+        if folds.groups:
+            hashed = f"coalesce({hashed}, {_hash(self.scope.key, alias, self.seed + 1)})"
+        return f"(1 + ({hashed} & {2**53 - 1}) % {max(folds.count, 5)})::int"
+
+    def rows(self, share: float = 1.0, at_most: int | None = None, *, searchable: bool = False) -> Restriction:
+        """A sample. A `searchable` one leaves out the single held-out part, if there is one."""
+        conditions = [f"{self.draw()} < {quoting.number(share)}" if share < 1 else "", self.condition()]
+        if searchable and self.folds.count == 1:
+            conditions.append(f"{self.fold()} <> 1")
+        return Restriction(quoting.every(conditions), at_most)
+
+    def select(self, features: dict[int, Feature], rows: Restriction) -> str:
+        """The key, DRAW, FOLD, TARGET and each feature in the column for its number."""
+        query, scope = FeatureQuery(self.scope, rows), self.scope
+        for column in (scope.target, *self.folds.groups, *filter(None, [scope.as_of])):
+            alias = query.target.column((), column).partition(".")[0] + "."
+        columns = [
+            f"{self.draw(alias)} as {DRAW}",
+            f"{self.fold(alias)} as {FOLD}",
+            f"{self.target(alias)} as {TARGET}",
+        ]
+        columns += [f"{query.feature(feature)} as {feature_column(number)}" for number, feature in features.items()]
+        return query.select(query.key() + columns)
+
+
+def coded(sql: str, categories: Sequence[str] | None) -> str:
+    """A number as it is, and a category as its bin."""
+    if categories is None:
+        return sql
+    if len(categories) <= 4:
+        listed = "".join(f" when {sql} = {quoting.text(each)} then {code}" for code, each in enumerate(categories, 1))
+        return f"case{listed} when {sql} is not null then {len(categories) + 1} end"
+    other = f"case when {sql} is not null then {len(categories) + 1} end"
+    return f"coalesce(array_position({quoting.texts(categories)}, {sql}), {other})"
+
+
+def select_floats(relation: str, columns: Sequence[str], condition: str = "true") -> str:
+    """Rows of one width in COPY's binary format: nothing but float8, with NaN for NULL."""
+    floats = ", ".join(f"coalesce(({column})::float8, 'NaN')" for column in columns)
+    return f"select {floats} from {relation} r where {condition}"
+
+
+def day_of(column: Column, alias: str = "") -> str:
+    return f"floor({values.as_seconds(_name(column, alias), column.kind)} / 86400)"
+
+
+def _name(column: Column, alias: str) -> str:
+    return alias + quoting.identifier(column.name)
+
+
+def _hash(columns: Sequence[Column], alias: str, seed: int, *, by_day: bool = False) -> str:
+    hashed = str(seed)
+    for column in columns:
+        name = _name(column, alias)
+        if column.kind is Kind.INTEGER:
+            hashed = f"hashint8extended({name}, {hashed})"
+        elif column.kind.is_moment:
+            moment = day_of(column, alias) if by_day else values.as_seconds(name, column.kind, "0")
+            hashed = f"hashfloat8extended({moment}, {hashed})"
+        else:
+            hashed = f'hashtextextended({name}::text collate "C", {hashed})'
+    return hashed

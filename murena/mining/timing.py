@@ -1,0 +1,150 @@
+"""The time rule: each target row's as-of time, and when the rows of each other table became known."""
+
+import re
+from dataclasses import replace
+
+from murena.compile import probes
+from murena.compile.joins import Restriction
+from murena.compile.training import Training
+from murena.database.connection import Session
+from murena.errors import InputError
+from murena.mining.roles import Role, Roles
+from murena.mining.walk import Walk
+from murena.model.features import Ref
+from murena.model.schema import Arc, Column, Path, Table, anchor_of
+from murena.model.scope import Scope
+from murena.model.wording import column_name, table_name
+
+_STRAY = 0.05  # of the related rows
+_DIFFERS = 0.002
+_PAIRS = 20_000
+_SHORT_HISTORY = 30  # rows for each target row, up to which a join beats a sort
+# Bookkeeping dates move when a row is edited, and nothing is predicted at birth.
+_EDITED = re.compile(r"(?i)updat|modif|edited|changed")
+_BORN = re.compile(r"(?i)birth|(^|_)dob$|(^|_)born")
+
+
+class Timing:
+    def __init__(self, session: Session, training: Training, rows: int, roles: Roles, walk: Walk) -> None:
+        self._session, self._training, self._rows, self._roles, self._walk = session, training, rows, roles, walk
+        self._nearest: dict[Table, Path] = {}
+        for path in walk.spines:
+            self._nearest.setdefault(path[-1].table, path)
+        self.notes: list[str] = []
+
+    def default_as_of(self, given_times: dict[Table, Column]) -> Column | None:
+        """A date of the target row that related rows come before, if there is one."""
+        home = self._walk.home
+        dates = [each for each in self._moments(home) if not (_EDITED.search(each.name) or _BORN.search(each.name))]
+        dates = [given_times[home]] if home in given_times else dates
+        dated = {
+            table: moments
+            for table in self._nearest
+            if table != home
+            and (moments := [given_times[table]] if table in given_times else self._likely_times(table))
+            and not all(_BORN.search(each.name) for each in moments)
+        }
+        cuts = [
+            date
+            for date in dates
+            if any(max(self._earlier(self._nearest[table], moments, date)) > _STRAY for table, moments in dated.items())
+            or (not dated and home in self._nearest)  # the other rows of a shared parent fall on both sides
+        ]
+        cuts = self._complete(cuts)
+        if len(cuts) > 1:
+            raise InputError(
+                f"Related rows come before each of {_listed(cuts)}, so it matters when a row is predicted. "
+                f"Choose with --as-of {column_name(cuts[0])}, or use every related row with --as-of none."
+            )
+        if cuts:
+            self.notes.append(
+                f"Time: related rows come before {column_name(cuts[0])}, so each row sees only those (--as-of none "
+                "shows it all)."
+            )
+        elif dates and dated:
+            self.notes.append(
+                f"Time: related rows follow {_listed(dates)}, so this is a snapshot and every related row counts "
+                "(--as-of sets a cut-off)."
+            )
+        return cuts[0] if cuts else None
+
+    def scope(self, as_of: Column, given_times: dict[Table, Column], label_delay: float | None) -> Scope:
+        walk, times = self._walk, {as_of.table: as_of, **given_times}
+        reached = [walk.table_at(end) for start in [(), *walk.spines] for end in walk.lookups(start)]
+        parents = [arc.table for table in reached for arc in self._parents(table)]
+        for table in dict.fromkeys(reached + parents):
+            if table not in times and (time := self._time_of(table, as_of)):
+                times[table] = time
+                self.notes.append(f"Time: rows of {table_name(table)} are known from {column_name(time)} (see --time).")
+        undated = [table for table in dict.fromkeys(reached) if table not in times]
+        borrowed = tuple(ref for table in undated for ref in self._dated_parents((), table, times))
+        scope = replace(
+            self._training.scope,
+            as_of=as_of,
+            times=tuple(times.values()),
+            borrowed_times=borrowed,
+            label_delay=label_delay,
+        )
+        if timeless := [table for table, path in self._nearest.items() if not scope.is_dated(path)]:
+            self.notes.append(f"Time: {', '.join(map(table_name, timeless))}: timeless, so every row counts.")
+        long = [path for path in walk.spines if anchor_of(path) and walk.fan_out(path) > _SHORT_HISTORY]
+        return replace(scope, hubs=frozenset(long))
+
+    def _moments(self, table: Table) -> list[Column]:
+        return [column for column, role in self._roles.of(table).items() if role is Role.MOMENT]
+
+    def _likely_times(self, table: Table) -> list[Column]:
+        moments = self._moments(table)
+        for unlikely in (_EDITED, _BORN):
+            moments = [each for each in moments if not unlikely.search(each.name)] or moments
+        return moments
+
+    def _complete(self, columns: list[Column]) -> list[Column]:
+        """A date that some rows lack is a later event, not the row's own time."""
+        if len(columns) < 2:
+            return columns
+        return [each for each in columns if not self._session.value(probes.has_nulls([each]))] or columns
+
+    def _time_of(self, table: Table, as_of: Column) -> Column | None:
+        moments, path = self._likely_times(table), self._nearest.get(table)
+        if path is None:
+            # A row that is only looked up exists from its first date; its later ones are hidden until they pass.
+            moments = [each for each in moments if not _EDITED.search(each.name)]
+            moments = [each for each in moments if not self._session.value(probes.has_nulls([each]))]
+            if len(moments) > 1:
+                firsts = self._session.row(probes.mean_moments(moments))
+                moments = [min(zip(moments, firsts, strict=True), key=lambda pair: pair[1] or 0.0)[0]]
+            return moments[0] if moments else None
+        moments = self._complete(moments)
+        if len(moments) > 1:
+            shares = self._earlier(path, moments, as_of)
+            if max(shares) - min(shares) > _DIFFERS:
+                raise InputError(
+                    f"Rows of {table_name(table)} could be known from {_listed(moments, 'or')}, and it changes what "
+                    f"a row sees. Choose with --time {column_name(moments[shares.index(max(shares))])} or another."
+                )
+            return moments[shares.index(min(shares))]
+        return moments[0] if moments else None
+
+    def _parents(self, table: Table) -> list[Arc]:
+        return [Arc(link, down=False) for link in self._roles.links if link.child[0].table == table]
+
+    def _dated_parents(self, path: Path, table: Table, times: dict[Table, Column]) -> list[Ref]:
+        """A row cannot be older than its parents, up to three arcs above it."""
+        found = []
+        for arc in self._parents(table):
+            if arc.table in times:
+                found.append(Ref((*path, arc), times[arc.table]))
+            elif len(path) < 2 and arc.table != table:
+                found += self._dated_parents((*path, arc), arc.table, times)
+        return [ref for ref in found if not _BORN.search(ref.column.name)]
+
+    def _earlier(self, path: Path, moments: list[Column], cut: Column) -> list[float]:
+        wanted = max(_PAIRS / max(self._walk.fan_out(path), 1.0), 30.0)
+        rows: Restriction = self._training.rows(min(wanted, 2000) / max(self._rows, 1), at_most=4000)
+        shares = self._session.row(probes.earlier_shares(self._training.scope, rows, path, moments, cut))
+        return [share or 0.0 for share in shares]
+
+
+def _listed(columns: list[Column], word: str = "and") -> str:
+    return f" {word} ".join(map(column_name, columns))

@@ -1,0 +1,116 @@
+"""The foreign-key paths that the search may take, and about how many rows lie along each."""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+
+from murena.compile import probes
+from murena.database.connection import Session
+from murena.model.schema import Arc, Link, Path, Table, anchor_of
+
+_WAYS = 3  # paths kept to one table, shortest first, so that their number grows only with the schema
+_CHEAP_ROWS = 200_000
+
+
+class Walk:
+    def __init__(self, session: Session, home: Table, links: list[Link], depth: int) -> None:
+        self._session, self.home, self.depth = session, home, depth
+        self._arcs: defaultdict[Table, list[Arc]] = defaultdict(list)
+        for link in links:
+            self._arcs[link.child[0].table].append(Arc(link, down=False))
+            self._arcs[link.parent[0].table].append(Arc(link, down=True))
+        self._sizes: dict[Table, int] = {}
+        self._groups: dict[Link, tuple[int, float]] = {}
+        self.skipped: dict[Path, str] = {}
+
+    def table_at(self, path: Path) -> Table:
+        return path[-1].table if path else self.home
+
+    def lookups(self, path: Path) -> list[Path]:
+        """The path itself, and its extensions that reach at most one more row."""
+        found, ways = [path], Counter[Table]()
+        passed = {self.table_at(path[:length]) for length in range(len(path))}
+        for known in found:
+            for arc in self._onward(known):
+                goes_round = arc.table in passed and len(known) > len(path)
+                if not arc.to_many and not goes_round and ways[arc.table] < _WAYS - (arc.table == self.table_at(path)):
+                    ways[arc.table] += 1
+                    found.append((*known, arc))
+        return found
+
+    @cached_property
+    def spines(self) -> list[Path]:
+        """The paths that end in a to-many arc, shortest first."""
+        found: list[Path] = []
+        ways = Counter[Table]()
+        frontier: list[Path] = [()]
+        while frontier:
+            longer = [path for start in frontier for path in self._next_spines(start)]
+            frontier = []
+            for path in sorted(longer, key=len):
+                table = path[-1].table
+                if ways[table] >= _WAYS and any(len(other) < len(path) for other in found if other[-1].table == table):
+                    continue
+                if ways[table] >= 2 * _WAYS:
+                    continue
+                if self._multiplies(path):
+                    self.skipped[path] = "it would repeat each row too often"
+                    continue
+                ways[table] += 1
+                found.append(path)
+                frontier.append(path)
+        return sorted(found, key=len)
+
+    def size(self, table: Table) -> int:
+        if table not in self._sizes:
+            self._sizes[table] = self._session.value(probes.row_count(table))
+        return self._sizes[table]
+
+    def fan_out(self, path: Path) -> float:
+        """Rows at the path's end for one target row."""
+        rows = 1.0
+        for place, arc in enumerate(path):
+            if arc.to_many and place and not path[place - 1].down:
+                rows *= self._grouping(arc.link)[1]  # arriving from below favours the parents with many children
+            elif arc.to_many:
+                rows *= self.size(arc.table) / max(self.size(self.table_at(path[:place])), 1)
+        return rows
+
+    def scanned(self, path: Path) -> float:
+        """Rows at the path's end when each anchor is visited once."""
+        first = len(anchor_of(path)) + 1
+        return self.size(path[first - 1].table) * self.fan_out(path) / max(self.fan_out(path[:first]), 1e-9)
+
+    def _onward(self, path: Path) -> list[Arc]:
+        """Going back is of use only from a parent of the target row, to its other children."""
+        if len(path) >= self.depth:
+            return []
+        arcs = self._arcs[self.table_at(path)]
+        return [arc for arc in arcs if not (path and arc.undoes(path[-1])) or (arc.to_many and anchor_of(path) == path)]
+
+    def _next_spines(self, start: Path) -> list[Path]:
+        paths = [path for path in self.lookups(start) if not self._comes_back(start, path)]
+        return [(*path, arc) for path in paths for arc in self._onward(path) if arc.to_many]
+
+    def _comes_back(self, start: Path, path: Path) -> bool:
+        """Whether a lookup likely finds a row that `start` passed. With two links to one table, it does not."""
+        passed = {self.table_at(start[:length]) for length in range(len(start))}
+        return any(
+            arc.table in passed and sum(other.table == arc.table for other in self._arcs[arc.start[0].table]) < 2
+            for arc in path[len(start) :]
+        )
+
+    def _multiplies(self, path: Path) -> bool:
+        turns = any(
+            arc.to_many and not path[place].down for place, arc in enumerate(path[1:]) if place > len(anchor_of(path))
+        )
+        return turns and self.scanned(path) > max(_CHEAP_ROWS, 4 * self.size(path[-1].table))
+
+    def _grouping(self, link: Link) -> tuple[int, float]:
+        if link not in self._groups:
+            groups, size = self._session.row(probes.group_sizes(link.child))
+            self._groups[link] = groups, size
+        return self._groups[link]
+
+    def anchors(self, path: Path) -> int:
+        """How many different sets of related rows a path that starts at a parent can give."""
+        return self._grouping(path[len(anchor_of(path))].link)[0]

@@ -1,0 +1,77 @@
+"""Where feature tables and residual views go: into the database, or nowhere."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+
+from murena.compile import quoting
+from murena.database.connection import Session
+from murena.model.schema import Table
+
+SCHEMA = "murena_internal"
+TABLE, VIEW = "table", "materialized view"
+
+
+@dataclass(frozen=True)
+class Kept:
+    name: str
+    kind: str
+    size: int
+    """In bytes."""
+
+
+class Workspace:
+    """Without a stem nothing is stored, and each relation is a subquery. Methods return SQL for a FROM clause."""
+
+    def __init__(self, session: Session, stem: str | None) -> None:
+        self.session, self._stem = session, stem
+        self._kept: dict[str, Kept] = {}
+        self._numbers = count(1)
+
+    @property
+    def stores(self) -> bool:
+        return self._stem is not None
+
+    @property
+    def kept(self) -> list[Kept]:
+        return list(self._kept.values())
+
+    def size(self, relation: str) -> int:
+        return self._kept[relation].size if relation in self._kept else 0
+
+    def keep(self, label: str, kind: str, select: str, comments: dict[str, str] | None = None) -> str:
+        """`comments` are by column; the one for "" describes the relation."""
+        if self._stem is None:
+            return f"({select})"
+        name = f"{self._stem}_{label}"
+        relation = quoting.relation(Table(SCHEMA, name))
+        statements = [f"create {kind} {relation} as {select}"]
+        for column, comment in (comments or {}).items():
+            subject = f"column {relation}.{column}" if column else f"{kind} {relation}"
+            statements.append(f"comment on {subject} is {quoting.text(comment)}")
+        self.session.run(";\n".join(statements))
+        self._kept[relation] = Kept(
+            name, kind, self.session.value(f"select pg_relation_size({quoting.text(relation)})")
+        )
+        return relation
+
+    def drop(self, relation: str) -> None:
+        if kept := self._kept.pop(relation, None):
+            self.session.run(f"drop {kept.kind} {relation}")
+
+    def drop_all(self) -> None:
+        for relation in reversed(list(self._kept)):
+            self.drop(relation)
+
+    @contextmanager
+    def scratch(self, select: str) -> Iterator[str]:
+        """Rows to be read many times and then forgotten: a temporary table, if this role and server allow one."""
+        allowed = "select has_database_privilege(current_database(), 'temporary') and not {}::bool"
+        if not self.session.value(allowed.format("current_setting('transaction_read_only')")):
+            yield f"({select})"
+            return
+        relation = f"pg_temp.murena_scratch_{next(self._numbers)}"
+        self.session.run(f"create temporary table {relation} on commit drop as {select}")
+        yield relation
+        self.session.run(f"drop table {relation}")
