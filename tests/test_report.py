@@ -98,6 +98,13 @@ def test_merged_tests_select_the_same_values(feature, tests, values, data):
             assert said == all(passes(test, value) == outcome for test, outcome in route), merged
 
 
+def test_null_is_mentioned_only_where_it_can_arrive():
+    first, second = Test(4, 50.0, null_passes=True), Test(4, 120.0, null_passes=True)
+    words = ModelWording(MODEL)
+    assert words.route(((second, True), (first, True)))[1].endswith("<= 50 or null")
+    assert words.route(((first, False), (second, True)))[1].endswith("<= 120")
+
+
 def test_validation_stands_beside_the_baseline():
     assert re.search(r"the plain mean\n +RMSE +612.4 +3,420\n", text.validation(MODEL))
     assert re.search(r"the commonest class\n +accuracy +75.5% +55.0%\n", text.validation(models.classification()))

@@ -4,6 +4,7 @@ import codecs
 import copy
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -35,6 +36,7 @@ from tests.models import (
 )
 
 SAMPLES = [models.regression(), models.classification(), models.ensemble()]
+FORMAT_1 = Path(__file__).parent / "format-1"  # never rewrite these files: users have ones like them
 XML = to_xml(SAMPLES[0], name="crédit")
 
 floats = st.floats(-1e150, 1e150) | st.sampled_from([-0.0, 5e-324, 0.1 + 0.2])
@@ -90,6 +92,17 @@ def test_every_bit_and_character_survives(root, words, name, value):
     written = to_xml(model, {1: words}, name)
     assert repr(from_xml(written.encode())) == repr(model)  # unlike ==, this tells -0.0 from 0.0
     assert name_in(written) == name
+
+
+@pytest.mark.parametrize(("name", "model"), [("regression", SAMPLES[0]), ("classification", SAMPLES[1])])
+def test_format_1_keeps_its_meaning(name, model):
+    assert from_xml((FORMAT_1 / f"{name}.xml").read_bytes()) == model
+
+
+def test_a_mined_format_1_file_keeps_opening():
+    model = from_xml((FORMAT_1 / "shop.xml").read_bytes())
+    assert (model.rows, model.leaves, model.terms) == (3960, 4, 4)
+    assert "+0.2983 * sum(Detail.Price * Detail.Quantity) via Order" in text.tree(model)
 
 
 def test_sql_is_written_beside_its_node_and_never_read():

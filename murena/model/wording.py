@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 from murena.model.features import (
     Aggregate,
@@ -177,7 +178,14 @@ class ModelWording(Wording):
         return text + self._or_null(test, passes)
 
     def route(self, route: Route) -> list[str]:
-        return [self.test(test, passes) for test, passes in route]
+        return [self.last_test(route[:length]) for length in range(1, len(route) + 1)]
+
+    def last_test(self, route: Route) -> str:
+        """Without "or null" where an earlier test has sent the NULLs elsewhere."""
+        *earlier, (test, passes) = route
+        if any(each.feature == test.feature and each.null_passes != outcome for each, outcome in earlier):
+            test = replace(test, null_passes=not passes)
+        return self.test(test, passes)
 
     def conditions(self, route: Route) -> list[str]:
         """A route with all the tests of one feature merged into one."""

@@ -92,7 +92,7 @@ def _tree(
         own, end = [next(numbers) for _ in range(len(branch.steps) + 1)], branch.end
         sides = [(end.yes, (end.test, True)), (end.no, (end.test, False))] if isinstance(end, Split) else []
         return _Shown(
-            title=words.test(*route[-1]) if route else "",
+            title=words.last_test(route) if route else "",
             first=own[0],
             last=own[-1],
             rows=branch.rows,

@@ -99,7 +99,7 @@ def bins(model: Model, words: ModelWording, feature: int) -> list[Bin]:
     profile, ordered = model.profiles[feature], not model.features[feature].is_category
     edges = [words.threshold(feature, edge) for edge in profile.edges]
     if edges:
-        labels = [f"<= {edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges)), f"> {edges[-1]}"]
+        labels = [f"<= {edges[0]}", *(f"> {low}, <= {high}" for low, high in pairwise(edges)), f"> {edges[-1]}"]
     else:
         labels = [*map(quoted, profile.categories), "others" if profile.categories else "not null"]
     described = zip(["null", *labels], profile.shares, profile.effects, strict=False)

@@ -125,7 +125,7 @@ def _steps(model: Model, words: ModelWording, feature: int, every: list[phrases.
     def ticks(axis: Axis) -> Ticks:
         found: Ticks = []
         for share, edge in edges:
-            label = _date(words, feature, edge) if is_moment(model.features[feature]) else _short(edge, abs(edge))
+            label = _date(words, feature, edge) if is_moment(model.features[feature]) else _edge(edge)
             if not found or axis.place(share) - found[-1][0] > max(55, 9 * len(label)):
                 found.append((axis.place(share), label))
         return found
@@ -157,6 +157,10 @@ def _short(number: float, largest: float) -> str:
         if number and max(size, 1e4) <= largest < size * 1000:
             return f"{number / size:.5g}{suffix}"
     return f"{number + 0.0:.5g}"
+
+
+def _edge(number: float) -> str:
+    return _short(float(f"{number:.3g}") if abs(number) >= 1e4 else number, abs(number))
 
 
 def _date(words: ModelWording, feature: int, days: float) -> str:

@@ -6,7 +6,7 @@ from itertools import count, groupby
 from operator import attrgetter, itemgetter
 
 from murena.model.model import Model
-from murena.model.tree import Branch, Leaf, Node, Step, Term, equation
+from murena.model.tree import Branch, Leaf, Node, Route, Step, Term, equation
 from murena.model.wording import ModelWording, counted, printable, rounded
 from murena.report import phrases
 
@@ -108,7 +108,8 @@ def _tree(page: _Page, model: Model, words: ModelWording) -> None:
         for number, subject in rows:
             page.add(margin, margin + " " * (width + 5), (number.rjust(width), "number"), (subject, ""))
 
-    def descend(branch: Branch, title: str, margin: str, below: str) -> None:
+    def descend(branch: Branch, route: Route, margin: str, below: str) -> None:
+        title = words.last_test(route) if route else "All rows" + ": global effects" * bool(branch.steps)
         number, end = [next(numbers) for _ in range(len(branch.steps) + 1)][-1], branch.end
         if isinstance(end, Leaf):
             facts = (f"({phrases.leaf_facts(number, branch.rows, end)})", "faint")
@@ -121,14 +122,13 @@ def _tree(page: _Page, model: Model, words: ModelWording) -> None:
         page.add(margin, below + "│   ", (title, "strong"), (f"({counted(branch.rows, 'row')})", "faint"))
         if branch.steps:
             terms(below + "│ ", branch.steps, None)
-        descend(end.yes, words.test(end.test), below + "├─ ", below + "│  ")
-        descend(end.no, words.test(end.test, passes=False), below + "└─ ", below + "   ")
+        descend(end.yes, (*route, (end.test, True)), below + "├─ ", below + "│  ")
+        descend(end.no, (*route, (end.test, False)), below + "└─ ", below + "   ")
 
-    root = model.trees[0]
     if model.terms:
         page.add("", "", ("A row's prediction is the sum of the lines on its way from the top to its leaf.", "faint"))
     page.blank()
-    descend(root, "All rows: global effects" if root.steps else "All rows", "", "")
+    descend(model.trees[0], (), "", "")
 
 
 def _effects(page: _Page, model: Model, words: ModelWording) -> None:
