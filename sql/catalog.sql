@@ -40,7 +40,7 @@ CREATE TABLE murena_internal.nodes (
     rows        bigint NOT NULL,
     sql         text NOT NULL,
     tree        integer NOT NULL,
-    conditions  text[] NOT NULL,
+    conditions  text NOT NULL,
     label       text,
     probability float8,
     PRIMARY KEY (model, node)

@@ -10,6 +10,9 @@ from murena.model.tree import Leaf
 from murena.model.xml import to_xml
 from tests import models
 
+OBJECTS = """select relname::text from pg_class where relnamespace::regnamespace::text ~ '^murena'
+    union all select proname from pg_proc where pronamespace::regnamespace::text ~ '^murena'
+    union all select nspname from pg_namespace where nspname ~ '^murena' order by 1"""
 TABLES = """
     create table "Region" ("Id" int primary key, "Name" text);
     create table "Product" ("Id" int primary key, "Price" money);

@@ -68,7 +68,7 @@ def test_view_printed_sql_and_shares_agree_with_python(shop, model):
     check_regression(*shop, model)
 
 
-@pytest.mark.parametrize("build", [models.regression, wide_model])
+@pytest.mark.parametrize("build", [models.regression, wide_model, lambda: models.ensemble(60, 16)])
 def test_chosen_regressions(shop, build):
     check_regression(*shop, build())
 

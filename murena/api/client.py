@@ -155,7 +155,7 @@ class Client:
         """Scores against the known targets, and drift. With `folds`, cross-validate the model's recipe."""
         from murena.api import evaluating
 
-        with self._reading() as session:
+        with transaction(self._engine, read_only=folds is None) as session:
             if folds is None:
                 return evaluating.evaluate(session, _load(session, name), where)
             return evaluating.cross_validate(session, _load(session, name), where, folds)

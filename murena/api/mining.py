@@ -34,7 +34,8 @@ def mine(engine: sqlalchemy.Engine, name: str, options: Options, out: Path | Non
     started = time.perf_counter()
     if out:
         files.check_writable(out)
-    with writing(engine, name) if store else transaction(engine, read_only=True) as session:
+    # Not read-only even without storing: a temporary table, where one is allowed, saves computing features again.
+    with writing(engine, name) if store else transaction(engine) as session:
         result, catalog = _search(session, name, options, store)
         xml = _publish(session, result, catalog) if store else None
         if out:

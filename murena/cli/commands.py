@@ -122,7 +122,9 @@ def compare(client: Client, first: str, second: str, where: str | None) -> Outpu
 @click.argument("key", nargs=-1, required=True)
 @click.option("--rows", type=click.IntRange(0), default=5, metavar="N", help="Related rows to show. Default: 5.")
 def explain(client: Client, name: str, key: tuple[str, ...], rows: int) -> Output:
-    """Explain one row: its path, each term's share, and its related rows.
+    """Explain one row's prediction.
+
+    It shows the row's path, each term's share, and the related rows behind each aggregate.
 
     \b
     Example:

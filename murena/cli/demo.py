@@ -1,7 +1,8 @@
 """The demo: a throwaway server, a generated shop, and one model."""
 
 import logging
-import threading
+import signal
+from contextlib import suppress
 
 import click
 
@@ -45,10 +46,8 @@ def demo(keep: bool, verbose: bool) -> None:
                 f"{_QUERY};": scored,
                 "$ murena explain customer_creditline 100 --rows 3": explained.text,
             }
-            log.warning("The shop's customers have orders, and their orders have details.\n")
             Output("\n\n".join(f"{typed}\n\n{shown}" for typed, shown in steps.items()), None).emit()
             if keep:
-                click.echo(
-                    f"\nThe server is up until you press Ctrl-C. In another terminal:\n  export MURENA_DB='{url}'"
-                )
-                threading.Event().wait()
+                with suppress(KeyboardInterrupt):
+                    click.echo(f"\nThe server is up until Ctrl-C. In another terminal:\n  export MURENA_DB='{url}'")
+                    signal.pause()

@@ -104,7 +104,8 @@ def comparison(result: Comparison) -> Output:
         [result.second, result.second_loss, result.second_wins],
     ]
     verdict = f"{result.better} is better" if result.better else "Neither is clearly better"
-    test = f"Wilcoxon's signed-rank test on {result.rows:,} rows gives p = {result.p_value:.2g}"
+    chance = f"= {result.p_value:.2g}" if result.p_value >= 1e-15 else "< 1e-15"
+    test = f"Wilcoxon's signed-rank test on {result.rows:,} rows gives p {chance}"
     return Output(f"{table(['model', result.loss, 'rows won'], rows)}\n\n{verdict}: {test}.", result)
 
 

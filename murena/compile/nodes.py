@@ -1,5 +1,6 @@
 """The rows that reach each node, and the features under readable names."""
 
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from murena.compile import quoting
@@ -7,6 +8,7 @@ from murena.compile.features import FeatureQuery, feature_column, key_columns, s
 from murena.compile.joins import EVERY_ROW, Restriction
 from murena.compile.trees import follows
 from murena.model.model import Model
+from murena.model.tree import Node, Test
 from murena.model.wording import ModelWording
 
 _NAME_BYTES = 63
@@ -24,10 +26,21 @@ def node_queries(model: Model, features_view: str) -> dict[int, str]:
         return f"({select_features(model.scope, {number: model.features[number] for number in sorted(numbers)})}) f"
 
     queries = {}
-    for _, node in model.nodes():
+    for node, conditions in described_routes(model, lambda test, outcome: follows(test, outcome, columns)):
         source = features_view if model.boosted else computing(frozenset(test.feature for test, _ in node.route))
-        queries[node.number] = f"select {key} from {source}\nwhere {follows(node.route, columns)}"
+        queries[node.number] = f"select {key} from {source}\nwhere {conditions or 'true'}"
     return queries
+
+
+def described_routes(model: Model, describe: Callable[[Test, bool], str]) -> Iterator[tuple[Node, str]]:
+    """Every node, with the tests on its way joined by AND. Each test is described once."""
+    described: dict[int | None, tuple[int, str]] = {None: (0, "")}
+    for _, node in model.nodes():
+        length, text = described[node.parent]
+        if len(node.route) > length:
+            text = f"{text}{' and ' if text else ''}{describe(*node.route[-1])}"
+        described[node.number] = len(node.route), text
+        yield node, text
 
 
 def feature_names(model: Model) -> list[str]:

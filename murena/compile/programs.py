@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from murena.compile import quoting
 from murena.compile.features import FeatureQuery, feature_column, key_columns
@@ -11,7 +10,6 @@ from murena.model.features import Reading, Ref, Value
 from murena.model.model import Model
 
 _MOST_ARGUMENTS = 100
-_MOST_COLUMNS = 1600
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,18 @@ class Program:
             reading = Reading.CATEGORY if model.classes else Reading.NUMBER
             columns.append(f"{query.target.value(Value(reading, (Ref((), model.scope.target),)))} as _truth")
         values = names("_v", len(model.features))
-        if self.function:
-            stages = [{"_result": f"{self.function}({self._arguments(values)})"}]
-        else:
-            stages = [{feature_column(number): value for number, value in enumerate(values)}, *self.stages]
-        parts = [f"({query.select(columns)}) features"]
-        for stage in stages:
-            items = (f"{sql} as {name}" for name, sql in stage.items())
-            while batch := list(islice(items, _MOST_COLUMNS)):
-                # OFFSET 0 has each expression computed once; LATERAL still lets a key reach the tables.
-                parts.append("(select " + ",\n  ".join(batch) + f" offset 0) stage{len(parts)}")
+        # OFFSET 0 has each expression computed once; LATERAL still lets a key reach the tables.
         if self.function:
             unpacked = ", ".join(f"_result[{place}] as {name}" for place, name in enumerate(self.outputs, 1))
-            parts.append(f"(select {unpacked}) outputs")
-        return "\ncross join lateral ".join(parts)
+            stages = f"select {unpacked} from (select {self.function}({self._arguments(values)}) as _result offset 0) f"
+        else:
+            # Nested, so that each value is named once from outside: a Memoize node has a key for every mention.
+            inputs = ", ".join(f"{value} as {feature_column(number)}" for number, value in enumerate(values))
+            stages = f"select {inputs} offset 0"
+            for stage in filter(None, self.stages):
+                computed = "".join(f",\n  {sql} as {name}" for name, sql in stage.items())
+                stages = f"select *{computed}\nfrom ({stages}) stage offset 0"
+        return f"({query.select(columns)}) features\ncross join lateral ({stages}) outputs"
 
     def select(self, columns: Sequence[str], restriction: Restriction = EVERY_ROW, joined: str = "") -> str:
         """The key columns under their own names, then `columns`."""

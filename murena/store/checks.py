@@ -14,7 +14,8 @@ from murena.model.schema import Arc, Column
 _FEW_PAGES = 16  # scanning so small a table is as quick as an index
 _LEADING_COLUMNS = f"""
     select c.oid, array(select attname::text from pg_index
-        join pg_attribute on attrelid = indrelid and attnum = indkey[0] where indrelid = c.oid and indisvalid and indpred is null)
+        join pg_attribute on attrelid = indrelid and attnum = indkey[0]
+        where indrelid = c.oid and indisvalid and indpred is null)
     from pg_class c where c.oid = any({{}})
         and (relkind = 'p' or pg_relation_size(c.oid) > {_FEW_PAGES} * current_setting('block_size')::int)"""
 

@@ -3,12 +3,11 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any
 
-from murena.compile.nodes import feature_names
+from murena.compile.nodes import described_routes, feature_names
 from murena.model.model import Model
-from murena.model.tree import Leaf, equation
+from murena.model.tree import Leaf, Test, equation
 from murena.model.wording import ModelWording, column_name
 
 VERSION_COLUMNS = "name, version, target, task, rows, trees, leaves, terms, scores, reads, where_trusted, xml"
@@ -24,10 +23,15 @@ def version_row(name: str, version: int, model: Model, xml: str, where_trusted: 
 
 
 def node_rows(name: str, model: Model, queries: Mapping[int, str]) -> Iterator[Row]:
-    words = cache(ModelWording(model).test)
-    for tree, node in model.nodes():
+    wording, tree = ModelWording(model), 0
+
+    def describe(test: Test, outcome: bool) -> str:
+        words = wording.test(test, outcome)
+        return f"({words})" if " or " in words or " and " in words else words
+
+    for node, conditions in described_routes(model, describe):
+        tree += node.parent is None
         answer = (node.content.label, node.content.probability) if isinstance(node.content, Leaf) else (None, None)
-        conditions = [words(test, passes) for test, passes in node.route]
         yield name, node.number, node.parent, node.kind, node.rows, queries[node.number], tree, conditions, *answer
 
 

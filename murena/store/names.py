@@ -46,8 +46,8 @@ def part(name: str, suffix: str) -> str:
 
 
 def stem(name: str, version: int) -> str:
-    """What the names of one version's own objects start with."""
-    return part(name, f"v{version}_")
+    """What the names of one version's own objects start with. An underscore follows it."""
+    return part(name, f"v{version}")
 
 
 def public(name: str) -> str:

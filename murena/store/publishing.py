@@ -81,7 +81,7 @@ def _define(
         apart = [(column + "_" * (column in dict(key)), kind) for column, kind in columns]
         return View(names.part(name, suffix), names.part(name, suffix), [*key, *apart], select)
 
-    scoring = Scoring(model, names.internal(names.stem(name, version) + "score"))
+    scoring = Scoring(model, names.internal(names.stem(name, version) + "_score"))
     columns = [*key, *((column, kind) for column, (kind, _) in scoring.columns.items())]
     main = View(name, names.part(name, "rows"), columns, scoring.select())
     kinds = [(column, feature_type(model, number)) for number, column in enumerate(feature_names(model))]
@@ -90,7 +90,7 @@ def _define(
     if model.classes:
         extra = view("probabilities", [("label", "text"), ("probability", "float8")], scoring.select_probabilities())
     else:
-        programs.append(share_program(model, function=names.internal(names.stem(name, version) + "shares")))
+        programs.append(share_program(model, function=names.internal(names.stem(name, version) + "_shares")))
         extra = view("shares", [("term", "text"), ("share", "float8")], select_shares(programs[-1]))
     _create_programs(session, programs)
     for each in (main, features, extra):
