@@ -9,6 +9,7 @@ from murena.model.schema import Column, Path
 from murena.model.scope import Gate, Scope
 
 NEVER = "'Infinity'::float8"
+ALWAYS = "'-1e15'::float8"  # before any date, and finite so that it can be divided into blocks
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,11 @@ class Joins:
         """When the last of the gates opens, in seconds. Never NULL."""
         moments = []
         for gate in gates:
-            seconds = self._seconds(gate.ref, "'-1e15'" if gate.borrowed else NEVER)
-            moments.append(f"({seconds} + {quoting.number(gate.shift)})" if gate.shift else seconds)
+            seconds = self._seconds(gate.ref, NEVER)
+            seconds = f"({seconds} + {quoting.number(gate.shift)})" if gate.shift else seconds
+            moments.append(
+                f"case when {self._is_orphan(gate)} then {ALWAYS} else {seconds} end" if gate.borrowed else seconds
+            )
         return moments[0] if len(moments) == 1 else f"greatest({', '.join(moments)})"
 
     def open(self, gates: Sequence[Gate]) -> str:
@@ -101,6 +105,17 @@ class Joins:
                 source = f"{join} {source} on {self._conditions[path]}"
             parts.append(source)
         return "\n  ".join(parts)
+
+    def _is_orphan(self, gate: Gate) -> str:
+        """A parent that is referred to but not found, such as one that a filter removes, may well be a later one."""
+        path = gate.ref.path
+        cases: list[str] = []
+        for length in range(len(path) - gate.borrowed, len(path)):
+            unset = " or ".join(f"{self.column(path[:length], column)} is null" for column in path[length].start)
+            if cases:
+                unset = f"{self.column(path[:length], path[length - 1].end[0])} is not null and ({unset})"
+            cases.append(unset)
+        return " or ".join(cases)
 
     def _seconds(self, ref: Ref, otherwise: str) -> str:
         return values.as_seconds(self.column(ref.path, ref.column), ref.column.kind, otherwise)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from murena.compile import quoting, values
 from murena.compile.joins import Joins, Restriction, TargetRows, aliased
 from murena.compile.training import Training, day_of
-from murena.model.features import Value
+from murena.model.features import Ref, Value
 from murena.model.schema import Column, Path, Table
 from murena.model.scope import Scope
 
@@ -33,6 +33,26 @@ def has_repeats(columns: Sequence[Column]) -> str:
 def has_nulls(columns: Sequence[Column]) -> str:
     missing = " or ".join(f"{_name(column)} is null" for column in columns)
     return f"select exists (select from {quoting.relation(columns[0].table)} where {missing})"
+
+
+def containment(child: Sequence[Column], parent: Sequence[Column], rows: int) -> str:
+    """How many distinct values some rows of the child have, and how many of those the parent has."""
+    present = quoting.every(f"{_name(column)} is not null" for column in child)
+    sides = [
+        ", ".join(f'{_name(each)} collate "C"' if each.kind.is_category else _name(each) for each in side)
+        for side in (child, parent)
+    ]
+    some = f"select {sides[0]} from {quoting.relation(child[0].table)} where {present} limit {rows}"
+    found = f"select * from held intersect select {sides[1]} from {quoting.relation(parent[0].table)}"
+    return (
+        f"with held as (select distinct * from ({some}) c) "
+        f"select (select count(*) from held), (select count(*) from ({found}) f)"
+    )
+
+
+def missing_share(training: Training, column: Column) -> str:
+    share = f"coalesce(avg(({_name(column)} is null)::int), 0)::float8"
+    return f"select {share} from {quoting.relation(column.table)} where {training.condition()}"
 
 
 def group_sizes(columns: Sequence[Column]) -> str:
@@ -88,13 +108,13 @@ def distinct_counts(table: Table, groups: Sequence[tuple[Column, ...]], rows: Re
     return f"select count(*){counts} from {quoting.relation(table)} where {rows.condition}"
 
 
-def earlier_shares(scope: Scope, rows: Restriction, path: Path, moments: Sequence[Column], cut: Column) -> str:
-    """For each moment of the related rows, the share of them that are earlier than the target row's `cut`."""
+def earlier_shares(scope: Scope, rows: Restriction, path: Path, moments: Sequence[Ref], cut: Column) -> str:
+    """For each moment, the share of the path's rows in which it is earlier than the target row's `cut`."""
     targets = TargetRows(scope, rows)
     joins = Joins(targets, required=path)
     limit = values.as_seconds(joins.column((), cut), cut.kind)
-    earlier = [f"{values.as_seconds(joins.column(path, each), each.kind)} < {limit}" for each in moments]
-    body = f"select {', '.join(f'avg(({each})::int)::float8' for each in earlier)} from {joins.sql()}"
+    times = [values.as_seconds(joins.column(each.path, each.column), each.column.kind) for each in moments]
+    body = f"select {', '.join(f'avg(({each} < {limit})::int)::float8' for each in times)} from {joins.sql()}"
     return targets.preamble() + body
 
 

@@ -138,7 +138,8 @@ def _running(rows: TargetRows, scan: Scan, partials: Sequence[Partial]) -> str:
     Both parts are running totals, so nothing is subtracted, and minima and maxima work as well as sums.
     """
     unwindowed: dict[Hashable, int] = {}
-    events, columns = [], []
+    events: list[Partial] = []
+    columns = []
     for partial in partials:
         identity = (partial.graph.conditions, partial.function, partial.value)
         if identity not in unwindowed:
@@ -191,7 +192,8 @@ def _pass(
     partition = ", ".join(names("a", len(anchor)) + (["block"] if window else []))
     order = "moment desc, probe" if back else "moment, probe desc"
     return (
-        f"select {keys}, {', '.join(names('p', len(totals)))} from (select {keys}, probe, {', '.join(aliased(totals, 'p'))}"
+        f"select {keys}, {', '.join(names('p', len(totals)))} "
+        f"from (select {keys}, probe, {', '.join(aliased(totals, 'p'))}"
         f"\n    from (select {', '.join(probes)} from {target.sql()} where {as_of} is not null"
         f"\n      union all select {', '.join(events)} from murena_events) merged"
         f"\n    window w as (partition by {partition} order by {order} rows unbounded preceding)) totals where probe"

@@ -23,8 +23,17 @@ _SAFE_DIGITS = 50
 _ROOT = "coalesce(pg_partition_root({0})::oid, {0})"
 _NAMES = """array(select attname::text from unnest({1}) with ordinality k(number, place)
     join pg_attribute on attrelid = {0} and attnum = number order by place)"""
-_TABLES = """
-    select c.oid, nspname, relname, relkind, has_schema_privilege(n.oid, 'usage'), relispopulated, relrowsecurity,
+VIEW_SOURCES = """
+    select ev_class as view, refobjid source, refobjsubid number from pg_depend join pg_rewrite r on r.oid = objid
+    where classid = 'pg_rewrite'::regclass and refclassid = 'pg_class'::regclass and ev_type = '1'
+        and ev_class <> refobjid"""
+_TABLES = f"""
+    with recursive secured(oid) as (
+        select oid from pg_class where relrowsecurity or (relkind = 'v' and relnamespace <> 'pg_catalog'::regnamespace
+            and (select option_value::bool from pg_options_to_table(reloptions) where option_name = 'security_barrier'))
+        union select view from ({VIEW_SOURCES}) s join secured on source = oid)
+    select c.oid, nspname, relname, relkind, has_schema_privilege(n.oid, 'usage'), relispopulated,
+        c.oid in (select oid from secured),
         relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid)
     from pg_class c join pg_namespace n on n.oid = relnamespace
     where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition
@@ -36,7 +45,7 @@ _COLUMNS = """
         select oid, oid, -1 from pg_type where typtype <> 'd' and oid in (
             select atttypid from pg_attribute where attrelid = any({0}) union select typbasetype from pg_type)
         union all select t.oid, base, greatest(modifier, typtypmod) from pg_type t join base on typbasetype = type)
-    select attrelid, attnum, attname, typname, typtype = 'e', greatest(modifier, atttypmod), format_type(base, -1),
+    select attrelid, attname, typname, typtype = 'e', greatest(modifier, atttypmod), format_type(base, -1),
         has_column_privilege(attrelid, attnum, 'select'),
         attidentity <> '' or coalesce(pg_get_expr(adbin, adrelid) like 'nextval(%', false)
     from pg_attribute join base on type = atttypid join pg_type t on t.oid = base
@@ -49,24 +58,6 @@ _LINKS = f"""
     select distinct {_ROOT.format("conrelid")}, {_NAMES.format("conrelid", "conkey")},
         {_ROOT.format("confrelid")}, {_NAMES.format("confrelid", "confkey")}
     from pg_constraint where contype = 'f'"""
-_COPIES = """
-    with recursive uses(view, source, number) as (
-        select ev_class, refobjid, refobjsubid from pg_depend join pg_rewrite r on r.oid = objid
-        where classid = 'pg_rewrite'::regclass and refclassid = 'pg_class'::regclass and ev_class <> refobjid),
-    readers(oid) as (
-        select view from uses where source = {oid} and number = {number}
-        union select view from uses join readers on source = oid),
-    ties(one, other) as (
-        select inhrelid, inhparent from pg_inherits union select inhparent, inhrelid from pg_inherits
-        union select view, source from uses),
-    kin(oid) as (select {oid}::oid union select other from ties join kin on one = oid)
-    select oid, null, 'reads' from readers
-    union all select oid, null, 'kin' from kin
-    union all select attrelid, attname, 'generated'
-    from pg_depend left join pg_attrdef d on classid = 'pg_attrdef'::regclass and d.oid = objid
-        join pg_attribute on attrelid = {oid} and attgenerated <> ''
-            and attnum = case when classid = 'pg_class'::regclass and objid = {oid} then objsubid else adnum end
-    where refclassid = 'pg_class'::regclass and refobjid = {oid} and refobjsubid = {number}"""
 
 
 @dataclass
@@ -77,10 +68,10 @@ class TableInfo:
     """As in pg_class."""
     populated: bool
     row_security: bool
+    """Roles may see different rows of it: it has row security, is a security-barrier view, or is a view over either."""
     inherited: bool
     """Other tables inherit from it, so its keys are not enforced over all the rows that it shows."""
     columns: dict[str, Column] = field(default_factory=dict)
-    numbers: dict[str, int] = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)
     """Each column's base type, as SQL."""
     unreadable: set[str] = field(default_factory=set)
@@ -109,10 +100,10 @@ def read_catalog(session: Session) -> Catalog:
     for oid, schema, name, relkind, may_use, *flags in session.rows(_TABLES):
         tables[oid], usable[oid] = TableInfo(oid, Table(schema, name), relkind, *flags), may_use
     oids = f"'{{{','.join(map(str, tables))}}}'::oid[]"
-    for oid, number, name, type_name, is_enum, modifier, sql, readable, counts in session.rows(_COLUMNS.format(oids)):
+    for oid, name, type_name, is_enum, modifier, sql, readable, counts in session.rows(_COLUMNS.format(oids)):
         info = tables[oid]
         info.columns[name] = Column(info.table, name, Kind.TEXT if is_enum else _kind(type_name, modifier))
-        info.numbers[name], info.types[name] = number, sql
+        info.types[name] = sql
         if not (readable and usable[oid]):
             info.unreadable.add(name)
         if counts:
@@ -128,23 +119,6 @@ def read_catalog(session: Session) -> Catalog:
             end = tuple(tables[parent].columns[name] for name in parent_names)
             links.add(Link(start, end, tables[child].is_unique(start) and not tables[child].inherited))
     return Catalog({info.table: info for info in tables.values()}, sorted(links))
-
-
-def copies_of(session: Session, catalog: Catalog, column: Column) -> list[Column]:
-    """Other columns that may give a column away, as far as the catalog can tell.
-
-    Those are: generated from it; of the same name in a table tied to it by inheritance or by a view; or of a view
-    that reads it. A view's other columns count only if the table has no column of their name.
-    """
-    home = catalog.tables[column.table]
-    by_oid = {info.oid: info for info in catalog.tables.values()}
-    found = []
-    for oid, name, tie in session.rows(_COPIES.format(oid=home.oid, number=home.numbers[column.name])):
-        if info := by_oid.get(oid):
-            if tie == "reads":
-                found += [each for each in info.columns.values() if each.name not in home.columns and each.kind == column.kind]
-            found += [info.columns[each] for each in (name, column.name) if each in info.columns]
-    return [each for each in found if each != column]
 
 
 def _kind(type_name: str, modifier: int) -> Kind:

@@ -21,7 +21,8 @@ def split_outside_quotes(text: str, separator: str, most: int = 0) -> list[str]:
 
 
 def parts_of(text: str) -> list[str]:
-    parts, place = [], 0
+    parts: list[str] = []
+    place = 0
     while place < len(text) or not parts:
         match = _PART.match(text, place)
         if not match:

@@ -1,5 +1,7 @@
 """Keys and links: those that the database declares, and those that the user adds."""
 
+import re
+
 from murena.compile import probes
 from murena.database import names
 from murena.database.catalog import Catalog
@@ -8,7 +10,11 @@ from murena.errors import DataError, InputError
 from murena.model.schema import Column, Link, Table
 from murena.model.wording import column_name, name, table_name
 
-_RESERVED = ("prediction", "leaf", "lower", "upper", "probability")
+_RESERVED = re.compile(r"prediction|leaf|lower|upper|probability|_(f\d+|draw|fold|target|residual|prediction|leaf)")
+
+
+class NoKeyError(DataError):
+    """The target table has no key, and --key could name one."""
 
 
 def add_keys(session: Session, catalog: Catalog, given: tuple[str, ...]) -> None:
@@ -26,7 +32,9 @@ def add_keys(session: Session, catalog: Catalog, given: tuple[str, ...]) -> None
 def given_link(session: Session, catalog: Catalog, text: str) -> Link:
     sides = names.split_outside_quotes(text, "=")
     if len(sides) != 2:
-        raise InputError(f"Cannot read --link {text!r}. Write it as CHILD.COLUMN=PARENT.COLUMN.")
+        raise InputError(
+            f"Cannot read --link {text!r}. Write it as CHILD.COLUMN=PARENT.COLUMN; `murena schema` proposes one."
+        )
     child, parent = (names.find_columns(catalog, side) for side in sides)
     if len(child) != len(parent):
         raise InputError(f"--link {text} needs as many columns on the left as on the right.")
@@ -46,26 +54,30 @@ def target_key(session: Session, catalog: Catalog, target: Column) -> tuple[Colu
         usable = target not in key and not any(column.name in info.unreadable for column in key)
         if usable and ((place == 0 and info.has_primary_key) or not session.value(probes.has_nulls(key))):
             _require_unique(session, catalog, key, "a key", "Name a unique key with --key.")
-            if clash := next((column for column in key if column.name in _RESERVED), None):
+            if clash := next((column for column in key if _RESERVED.fullmatch(column.name)), None):
                 raise DataError(
-                    f"The key {column_name(clash)} has the name of a scoring column. Mine a view that renames it."
+                    f"The key {column_name(clash)} has a name that murena needs. Mine a view that renames it."
                 )
             return key
     if any(target in key for key in info.keys):
         raise DataError(f"{column_name(target)} is part of its table's key, so it cannot be predicted. Choose another.")
-    raise DataError(
+    raise NoKeyError(
         f"{table_name(target.table)} has no key that is unique and never NULL, and each prediction needs one. "
-        f"Name one with --key {table_name(target.table)}.COLUMN."
+        f"Name one with --key {table_name(target.table)}.COLUMN; `murena schema` proposes one."
     )
 
 
 def parent_is_unique(session: Session, catalog: Catalog, link: Link) -> bool:
-    """Inheriting tables may repeat their parent's keys."""
-    return not (catalog.tables[link.parent[0].table].inherited and session.value(probes.has_repeats(link.parent)))
+    """Inheriting tables may repeat their parent's keys, and a key of one partition may repeat in another."""
+    return not _repeats(session, catalog, link.parent)
+
+
+def _repeats(session: Session, catalog: Catalog, columns: tuple[Column, ...]) -> bool:
+    info = catalog.tables[columns[0].table]
+    return (info.inherited or not info.is_unique(columns)) and bool(session.value(probes.has_repeats(columns)))
 
 
 def _require_unique(session: Session, catalog: Catalog, columns: tuple[Column, ...], role: str, step: str) -> None:
-    info = catalog.tables[columns[0].table]
-    if (info.inherited or not info.is_unique(columns)) and session.value(probes.has_repeats(columns)):
-        listed = f"{table_name(info.table)}.{','.join(name(column.name) for column in columns)}"
+    if _repeats(session, catalog, columns):
+        listed = f"{table_name(columns[0].table)}.{','.join(name(column.name) for column in columns)}"
         raise DataError(f"{listed} repeats, so it cannot be {role}. {step}")

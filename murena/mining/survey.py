@@ -1,12 +1,14 @@
 """From the user's options to what may be read: the target, its rows, the paths, the columns and the time rule."""
 
+import re
 from dataclasses import dataclass, replace
 
 from murena.compile import probes, quoting
 from murena.compile.training import Training
 from murena.database import names
-from murena.database.catalog import Catalog, copies_of, read_catalog
+from murena.database.catalog import Catalog, read_catalog
 from murena.database.connection import Session
+from murena.database.lineage import copies_of
 from murena.errors import DataError, InputError
 from murena.mining import keys
 from murena.mining.roles import Role, Roles
@@ -15,7 +17,10 @@ from murena.mining.walk import Walk
 from murena.model.options import Options
 from murena.model.schema import Column, Kind, Link, Table
 from murena.model.scope import Scope
-from murena.model.wording import column_name, table_name
+from murena.model.wording import column_name, printable, table_name
+
+_COPY = "it may hold or be computed from the target"
+_SQL_WORDS = re.compile(r"""'[^']*'|"((?:[^"]|"")+)"|([\w$]+)""")
 
 
 @dataclass(frozen=True)
@@ -47,26 +52,28 @@ def survey(session: Session, options: Options) -> Survey:
         raise DataError(f"This role cannot read {column_name(target)}. Grant it SELECT, or refresh the view.")
     is_class = _is_class(options, target, catalog)
     keys.add_keys(session, catalog, options.key)
-    links = list(dict.fromkeys([*catalog.links, *(keys.given_link(session, catalog, text) for text in options.link)]))
+    given = {text: keys.given_link(session, catalog, text) for text in options.link}
+    links = list(dict.fromkeys([*catalog.links, *given.values()]))
     scope = Scope(
         target, keys.target_key(session, catalog, target), filters=_filters(session, catalog, options, target)
     )
     training = Training(scope, _where(session, catalog, options, target), is_class, options.seed)
     rows = session.value(probes.row_count(target.table, training.condition()))
 
-    barred = _barred(session, catalog, options, target)
+    barred = barred_by(session, catalog, options, target)
     roles = Roles(catalog, links, barred, _overrides(catalog, options))
-    open_links = [
-        link
-        for link in links
-        if not any(column in barred or column.table in barred for column in link.child + link.parent)
-        and keys.parent_is_unique(session, catalog, link)
+    _check_filters(scope, [target, *(each for each, reason in barred.items() if reason == _COPY)])
+    open_links = [link for link in links if not _bar(link, barred) and keys.parent_is_unique(session, catalog, link)]
+    notes = [
+        f"--link {printable(text)} is not followed: {bar}."
+        for text, link in given.items()
+        if (bar := _bar(link, barred))
     ]
     walk = Walk(session, target.table, open_links, options.depth)
-    timing = Timing(session, training, rows, roles, walk)
+    timing = Timing(session, training, rows, roles, walk, open_links)
     training = replace(training, scope=_timed(session, catalog, options, scope, timing))
     return Survey(
-        options, catalog, training, rows, roles, walk, _hierarchy(catalog, links, options), tuple(timing.notes)
+        options, catalog, training, rows, roles, walk, _hierarchy(catalog, links, options), (*notes, *timing.notes)
     )
 
 
@@ -108,6 +115,28 @@ def _filters(session: Session, catalog: Catalog, options: Options, target: Colum
     return tuple((table, _checked(session, table, condition, "--filter")) for table, condition in given)
 
 
+def _check_filters(scope: Scope, secrets: list[Table | Column]) -> None:
+    """Rows picked by their target would carry it into every count over them."""
+    for table, condition in scope.filters:
+        words = {(quoted.replace('""', '"') or bare).casefold() for quoted, bare in _SQL_WORDS.findall(condition)}
+        for secret in secrets:
+            holder = secret if isinstance(secret, Table) else secret.table
+            if secret.name.casefold() in words and (holder == table or holder.name.casefold() in words):
+                raise InputError(
+                    f"--filter on {table_name(table)} reads {column_name(scope.target)} or a copy of it, which would "
+                    "leak the target into features. To choose training rows by it, use --where."
+                )
+
+
+def _bar(link: Link, barred: dict[Table | Column, str]) -> str | None:
+    for column in link.child + link.parent:
+        if column.table in barred:
+            return f"{table_name(column.table)} is skipped ({barred[column.table]})"
+        if column in barred:
+            return f"{column_name(column)} is skipped ({barred[column]})"
+    return None
+
+
 def _where(session: Session, catalog: Catalog, options: Options, target: Column) -> str | None:
     """A filter on the target table keeps its rows out of training as well as out of others' features."""
     given = (
@@ -117,7 +146,7 @@ def _where(session: Session, catalog: Catalog, options: Options, target: Column)
     return " and ".join(map(quoting.user_condition, given)) or None
 
 
-def _barred(session: Session, catalog: Catalog, options: Options, target: Column) -> dict[Table | Column, str]:
+def barred_by(session: Session, catalog: Catalog, options: Options, target: Column) -> dict[Table | Column, str]:
     barred: dict[Table | Column, str] = {}
     allowed = {names.find_table(catalog, text) for text in options.only}
     for table, info in catalog.tables.items():
@@ -126,7 +155,7 @@ def _barred(session: Session, catalog: Catalog, options: Options, target: Column
             barred[table] = "this role may not read it" if info.populated else "it has not been populated"
         elif allowed and table not in allowed | {target.table}:
             barred[table] = "not named by --only"
-    barred |= dict.fromkeys(copies_of(session, catalog, target), "it may hold or be computed from the target")
+    barred |= dict.fromkeys(copies_of(session, catalog, target), _COPY)
     for text in options.exclude:
         excluded = names.find_table_or_column(catalog, text)
         if excluded in (target, target.table):

@@ -1,6 +1,7 @@
 """The time rule: each target row's as-of time, and when the rows of each other table became known."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from murena.compile import probes
@@ -11,7 +12,7 @@ from murena.errors import InputError
 from murena.mining.roles import Role, Roles
 from murena.mining.walk import Walk
 from murena.model.features import Ref
-from murena.model.schema import Arc, Column, Path, Table, anchor_of
+from murena.model.schema import Arc, Column, Link, Path, Table, anchor_of
 from murena.model.scope import Scope
 from murena.model.wording import column_name, table_name
 
@@ -20,13 +21,20 @@ _DIFFERS = 0.002
 _PAIRS = 20_000
 _SHORT_HISTORY = 30  # rows for each target row, up to which a join beats a sort
 # Bookkeeping dates move when a row is edited, and nothing is predicted at birth.
-_EDITED = re.compile(r"(?i)updat|modif|edited|changed")
+_EDITED = re.compile(r"(?i)updat|modif|(?<!cr)(?<!exp)edited|(?<!ex)changed")
 _BORN = re.compile(r"(?i)birth|(^|_)dob$|(^|_)born")
 
 
+class AmbiguousTimeError(InputError):
+    """Several columns could be the time, and the choice changes what a row sees."""
+
+
 class Timing:
-    def __init__(self, session: Session, training: Training, rows: int, roles: Roles, walk: Walk) -> None:
+    def __init__(
+        self, session: Session, training: Training, rows: int, roles: Roles, walk: Walk, links: list[Link]
+    ) -> None:
         self._session, self._training, self._rows, self._roles, self._walk = session, training, rows, roles, walk
+        self._links = links
         self._nearest: dict[Table, Path] = {}
         for path in walk.spines:
             self._nearest.setdefault(path[-1].table, path)
@@ -37,58 +45,78 @@ class Timing:
         home = self._walk.home
         dates = [each for each in self._moments(home) if not (_EDITED.search(each.name) or _BORN.search(each.name))]
         dates = [given_times[home]] if home in given_times else dates
-        dated = {
-            table: moments
-            for table in self._nearest
-            if table != home
-            and (moments := [given_times[table]] if table in given_times else self._likely_times(table))
-            and not all(_BORN.search(each.name) for each in moments)
-        }
+        dated = self._dated_paths(given_times)
         cuts = [
             date
             for date in dates
-            if any(max(self._earlier(self._nearest[table], moments, date)) > _STRAY for table, moments in dated.items())
+            if any(max(self._earlier(path, moments, date)) > _STRAY for path, moments in dated.items())
             or (not dated and home in self._nearest)  # the other rows of a shared parent fall on both sides
         ]
         cuts = self._complete(cuts)
         if len(cuts) > 1:
-            raise InputError(
+            raise AmbiguousTimeError(
                 f"Related rows come before each of {_listed(cuts)}, so it matters when a row is predicted. "
                 f"Choose with --as-of {column_name(cuts[0])}, or use every related row with --as-of none."
+            )
+        if cuts and (lacking := self._session.value(probes.missing_share(self._training, cuts[0]))) > _STRAY:
+            raise AmbiguousTimeError(
+                f"Related rows come before {column_name(cuts[0])}, but {lacking:.0%} of the rows lack it and would see "
+                f"none. Accept that with --as-of {column_name(cuts[0])}, or use every related row with --as-of none."
             )
         if cuts:
             self.notes.append(
                 f"Time: related rows come before {column_name(cuts[0])}, so each row sees only those (--as-of none "
                 "shows it all)."
             )
-        elif dates and dated:
+        elif dated:
+            why = f"related rows follow {_listed(dates)}" if dates else "no column says when a row is predicted"
             self.notes.append(
-                f"Time: related rows follow {_listed(dates)}, so this is a snapshot and every related row counts "
-                "(--as-of sets a cut-off)."
+                f"Time: {why}, so this is a snapshot and every related row counts (--as-of sets a cut-off)."
             )
         return cuts[0] if cuts else None
 
     def scope(self, as_of: Column, given_times: dict[Table, Column], label_delay: float | None) -> Scope:
-        walk, times = self._walk, {as_of.table: as_of, **given_times}
-        reached = [walk.table_at(end) for start in [(), *walk.spines] for end in walk.lookups(start)]
-        parents = [arc.table for table in reached for arc in self._parents(table)]
-        for table in dict.fromkeys(reached + parents):
-            if table not in times and (time := self._time_of(table, as_of)):
-                times[table] = time
-                self.notes.append(f"Time: rows of {table_name(table)} are known from {column_name(time)} (see --time).")
-        undated = [table for table in dict.fromkeys(reached) if table not in times]
-        borrowed = tuple(ref for table in undated for ref in self._dated_parents((), table, times))
+        walk = self._walk
+        times: dict[Table, Column | None] = {as_of.table: as_of, **given_times}
+
+        def time_of(table: Table) -> list[Column]:
+            if table not in times:
+                times[table] = self._time_of(table, as_of)
+            return list(filter(None, [times[table]]))
+
+        reached = dict.fromkeys(walk.table_at(end) for start in [(), *walk.spines] for end in walk.lookups(start))
+        undated = [table for table in reached if not time_of(table)]
+        borrowed = tuple(ref for table in undated for ref in self._dated_parents((), table, time_of))
+        found = tuple(filter(None, times.values()))
+        if guessed := [time for time in found if time != as_of and time.table not in given_times]:
+            self.notes.append(f"Time: rows are known from {_listed(guessed)} (see --time).")
         scope = replace(
-            self._training.scope,
-            as_of=as_of,
-            times=tuple(times.values()),
-            borrowed_times=borrowed,
-            label_delay=label_delay,
+            self._training.scope, as_of=as_of, times=found, borrowed_times=borrowed, label_delay=label_delay
         )
         if timeless := [table for table, path in self._nearest.items() if not scope.is_dated(path)]:
             self.notes.append(f"Time: {', '.join(map(table_name, timeless))}: timeless, so every row counts.")
         long = [path for path in walk.spines if anchor_of(path) and walk.fan_out(path) > _SHORT_HISTORY]
         return replace(scope, hubs=frozenset(long))
+
+    def _dated_paths(self, given_times: dict[Table, Column]) -> dict[Path, list[Ref]]:
+        """The nearest path to each other table, with its rows' likely times. Failing those, with their parents'."""
+        home = self._walk.home
+
+        def times(table: Table) -> list[Column]:
+            moments = [given_times[table]] if table in given_times else self._likely_times(table)
+            return [each for each in moments if not _BORN.search(each.name)]
+
+        paths = [path for table, path in self._nearest.items() if table != home]
+        dated = {path: [Ref(path, each) for each in times(path[-1].table)] for path in paths}
+        if not any(dated.values()):
+            for path in paths:
+                parents = self._dated_parents((), path[-1].table, times)
+                dated[path] = [
+                    Ref(path + ref.path, ref.column)
+                    for ref in parents
+                    if not (ref.path[0].undoes(path[-1]) or _EDITED.search(ref.column.name))
+                ]
+        return {path: moments for path, moments in dated.items() if moments}
 
     def _moments(self, table: Table) -> list[Column]:
         return [column for column, role in self._roles.of(table).items() if role is Role.MOMENT]
@@ -117,9 +145,9 @@ class Timing:
             return moments[0] if moments else None
         moments = self._complete(moments)
         if len(moments) > 1:
-            shares = self._earlier(path, moments, as_of)
+            shares = self._earlier(path, [Ref(path, each) for each in moments], as_of)
             if max(shares) - min(shares) > _DIFFERS:
-                raise InputError(
+                raise AmbiguousTimeError(
                     f"Rows of {table_name(table)} could be known from {_listed(moments, 'or')}, and it changes what "
                     f"a row sees. Choose with --time {column_name(moments[shares.index(max(shares))])} or another."
                 )
@@ -127,19 +155,19 @@ class Timing:
         return moments[0] if moments else None
 
     def _parents(self, table: Table) -> list[Arc]:
-        return [Arc(link, down=False) for link in self._roles.links if link.child[0].table == table]
+        return [Arc(link, down=False) for link in self._links if link.child[0].table == table]
 
-    def _dated_parents(self, path: Path, table: Table, times: dict[Table, Column]) -> list[Ref]:
+    def _dated_parents(self, path: Path, table: Table, times: Callable[[Table], list[Column]]) -> list[Ref]:
         """A row cannot be older than its parents, up to three arcs above it."""
         found = []
         for arc in self._parents(table):
-            if arc.table in times:
-                found.append(Ref((*path, arc), times[arc.table]))
+            if moments := times(arc.table):
+                found += [Ref((*path, arc), each) for each in moments]
             elif len(path) < 2 and arc.table != table:
                 found += self._dated_parents((*path, arc), arc.table, times)
         return [ref for ref in found if not _BORN.search(ref.column.name)]
 
-    def _earlier(self, path: Path, moments: list[Column], cut: Column) -> list[float]:
+    def _earlier(self, path: Path, moments: list[Ref], cut: Column) -> list[float]:
         wanted = max(_PAIRS / max(self._walk.fan_out(path), 1.0), 30.0)
         rows: Restriction = self._training.rows(min(wanted, 2000) / max(self._rows, 1), at_most=4000)
         shares = self._session.row(probes.earlier_shares(self._training.scope, rows, path, moments, cut))
@@ -147,4 +175,5 @@ class Timing:
 
 
 def _listed(columns: list[Column], word: str = "and") -> str:
-    return f" {word} ".join(map(column_name, columns))
+    *first, last = map(column_name, columns)
+    return f"{', '.join(first)} {word} {last}" if first else last

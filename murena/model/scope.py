@@ -15,12 +15,13 @@ _INSTANT = 5e-7
 class Gate:
     """Something is visible to a target row only if `ref` plus `shift` seconds is earlier than its as-of time.
 
-    A NULL moment hides it, unless the gate is `borrowed` from a parent that the row need not have.
+    A NULL moment hides it. A row that borrows a parent's time does so along the last `borrowed` arcs of the path;
+    if a foreign key on them is NULL, there is no such parent and the gate is open.
     """
 
     ref: Ref
     shift: float
-    borrowed: bool = False
+    borrowed: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Scope:
                 found.append(self._gate(Ref(path[:length], time), strict=arc.down))
             elif arc.down:
                 found += [
-                    self._gate(Ref(path[:length] + ref.path, ref.column), strict=True, borrowed=True)
+                    self._gate(Ref(path[:length] + ref.path, ref.column), strict=True, borrowed=len(ref.path))
                     for ref in self.borrowed_times
                     if ref.path[0].start[0].table == arc.table and not ref.path[0].undoes(arc)
                 ]
@@ -81,11 +82,11 @@ class Scope:
             return [Gate(Ref(ref.path, self.as_of), self.label_delay - _INSTANT)]
         if ref.column == self.target:
             return [Gate(Ref(ref.path, self.as_of), 0.0)]
-        if ref.column.kind.is_moment and ref.column not in self.times:
+        if ref.column.kind.is_moment and ref.column not in (self.times if ref.path else (self.as_of,)):
             return [self._gate(ref, strict=any(arc.down for arc in ref.path))]
         return []
 
-    def _gate(self, ref: Ref, *, strict: bool, borrowed: bool = False) -> Gate:
+    def _gate(self, ref: Ref, *, strict: bool, borrowed: int = 0) -> Gate:
         if self.as_of and ref.column.kind == "date" and self.as_of.kind != "date":
             return Gate(ref, DAY - _INSTANT, borrowed)  # it may have happened at the very end of that day
         return Gate(ref, 0.0 if strict else -_INSTANT, borrowed)
