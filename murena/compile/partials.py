@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from murena.compile.joins import ALWAYS
 from murena.model.features import Aggregate, Graph, Reduction, Value
 from murena.model.scope import Gate, Scope
 
@@ -33,12 +34,15 @@ class Partial:
     def sql(self, value: str, known: str, conditions: list[str]) -> str:
         """The aggregate call, given SQL for a row's value and for when it became known."""
         if self.function == "latest":
-            # The greatest (time, value) pair. The bytes of a positive float sort as the float does.
+            # The greatest (time, value) pair. The bytes of a positive integer sort as the integer does.
             pair = f"array[{known}, {value}]"
             if self.type == "text":
-                pair = f"""(encode(float8send({known} + 1e12), 'hex') || {value}) collate "C" """
+                ticks = f"(least(greatest({known}, -1e12), 1e12) * 2e6)::int8 + {2**62}"
+                pair = f"""(encode(int8send({ticks}), 'hex') || {value}) collate "C" """
             call, conditions = f"max({pair})", [*conditions, f"{value} is not null"]
         else:
+            if self.function in ("first_time", "last_time") and all(gate.borrowed for gate in self.gates):
+                conditions = [*conditions, f"{known} > {ALWAYS}"]  # a row without its dated parent has no age
             call = {
                 "rows": "count(*)",
                 "distinct": f"count(distinct {value})",

@@ -88,7 +88,8 @@ def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: t
     known = row.shared(joins.known(gates)) if gates else ""
     if gates:
         groups.append(f"{known} as known")
-        where.append(f"{known} < {NEVER}")
+        # A join drops NULL keys, but a window would put them in one partition with the target rows that have none.
+        where += [f"{known} < {NEVER}", *(f"{key} is not null" for key in keys)]
     if rows.restriction.condition:
         target = Joins(rows)
         where.append(f"({', '.join(keys)}) in (select {', '.join(_anchor(target, path))} from {target.sql()})")

@@ -77,12 +77,13 @@ def discretize(session: Session, target: str, column: str, criterion: str, where
     # Dealing out the counts is the same as dealing out the rows, and needs neither a key nor the server's time.
     folds = np.random.default_rng(options.seed).multinomial(counts, [1 / _FOLDS] * _FOLDS).transpose(2, 0, 1)
     found = discretization.discretize([row[0] for row in rows], folds, criterion, high=[row[1] for row in rows])
+    cuts, counts_between = _without_slivers(found, [low < high for low, high, _, _ in rows])
     intervals = [
         Interval(words, int(sizes.sum()), dict(zip(classes, (sizes / sizes.sum()).tolist(), strict=True)))
-        for words, sizes in zip(_conditions(query, found.cuts), found.counts, strict=True)
+        for words, sizes in zip(_conditions(query, cuts), counts_between, strict=True)
     ]
-    sql = case_expression(query.column, found.cuts)
-    return Intervals(column_name(query.target), column_name(query.column), criterion, list(found.cuts), intervals, sql)
+    sql = case_expression(query.column, cuts)
+    return Intervals(column_name(query.target), column_name(query.column), criterion, cuts, intervals, sql)
 
 
 def _check(target: Column, column: Column) -> None:
@@ -111,7 +112,23 @@ def _counts(session: Session, query: ClassCounts) -> list[tuple[Any, ...]]:
     return session.rows(query.by_bin(sorted(set(session.value(query.edges(_BINS))))))
 
 
-def _conditions(query: ClassCounts, cuts: tuple[float, ...]) -> list[str]:
+def _without_slivers(
+    found: discretization.Discretization, is_bin: list[bool]
+) -> tuple[list[float], list[discretization.Floats]]:
+    """A bin across a step mixes both sides, and with enough rows looks like an interval. It joins the nearer side."""
+    cuts, counts = list(found.cuts), list(found.counts)
+    for place in range(len(cuts) - 1, 0, -1):
+        if found.starts[place + 1] - found.starts[place] == 1 and is_bin[found.starts[place]] and place < len(cuts):
+            below, own, above = (each / each.sum() for each in counts[place - 1 : place + 2])
+            down, up = np.linalg.norm(own - below), np.linalg.norm(own - above)
+            if max(down, up) < np.linalg.norm(above - below):
+                cut = place - 1 if down < up else place
+                del cuts[cut]
+                counts[cut : cut + 2] = [counts[cut] + counts[cut + 1]]
+    return cuts, counts
+
+
+def _conditions(query: ClassCounts, cuts: list[float]) -> list[str]:
     words, value = Wording(Scope(query.target, ()), ()), Value(Reading.NUMBER, (Ref((), query.column),))
     ends = [Condition(value, Comparison.AT_MOST, cut) for cut in cuts]
     ends += [Condition(value, Comparison.ABOVE, cut) for cut in cuts[-1:]]
