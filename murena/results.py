@@ -51,6 +51,8 @@ class NamedModel:
     missing_indexes: tuple[str, ...] = ()
     """CREATE INDEX statements that would let one row be scored without a scan."""
     notes: tuple[str, ...] = ()
+    differences: tuple[str, ...] = ()
+    """What an update changed in the model."""
 
     @property
     def rows(self) -> int:

@@ -13,11 +13,15 @@ from murena.api import files
 from murena.database.catalog import Catalog
 from murena.database.connection import Session, transaction
 from murena.errors import InputError
+from murena.mining.mine import Mined
 from murena.mining.mine import mine as run_search
-from murena.mining.survey import survey
+from murena.mining.survey import Survey, survey
+from murena.mining.update import Outgrown
+from murena.mining.update import update as follow_changes
 from murena.model.model import Model
 from murena.model.options import Options
 from murena.model.wording import column_name, printable
+from murena.report.changes import differences
 from murena.results import KeptRelation, NamedModel
 from murena.store import checks, names, publishing, versions
 from murena.store.versions import Stored
@@ -56,10 +60,9 @@ def update(engine: sqlalchemy.Engine, name: str) -> NamedModel:
     try:
         with writing(engine, name) as session:
             stored = versions.load(session, name)
-            result, catalog = _search(session, name, recipe(stored, {}), store=True)
-            if _alike(_substance(stored.model), _substance(result.model)):
-                raise _Unchanged
+            result, catalog = _search(session, name, recipe(stored, {}), store=True, current=stored)
             _publish(session, result, catalog)
+            result = replace(result, differences=tuple(differences(stored.model, result.model)))
     except _Unchanged:
         result = NamedModel(name, stored.about.version, stored.model)
     return replace(result, seconds=time.perf_counter() - started)
@@ -75,17 +78,35 @@ def recipe(stored: Stored, changes: dict[str, Any]) -> Options:
     return replace(options, **changes)
 
 
-def _search(session: Session, name: str, options: Options, store: bool) -> tuple[NamedModel, Catalog]:
+def _search(
+    session: Session, name: str, options: Options, store: bool, current: Stored | None = None
+) -> tuple[NamedModel, Catalog]:
     found, version = survey(session, options), None
     if store:
         version = versions.next_version(session, name, column_name(found.scope.target), found.task)
         if version == 1:
             publishing.check_name_is_free(session, name)
-    mined = run_search(session, options, names.stem(name, version) if version else None, survey=found)
+    stem = names.stem(name, version) if version else None
+    mined = _updated(session, found, current, stem) if current and stem else run_search(session, options, stem, found)
     kept = tuple(KeptRelation(each.name, each.kind, each.size) for each in mined.kept)
     indexes = tuple(checks.missing_indexes(session, mined.model, found.catalog))
     result = NamedModel(name, version, mined.model, store, kept=kept, missing_indexes=indexes, notes=tuple(mined.notes))
     return result, found.catalog
+
+
+def _updated(session: Session, found: Survey, current: Stored, stem: str) -> Mined:
+    remarks: tuple[str, ...] = ()
+    if found.options.search != "sample":
+        try:
+            if mined := follow_changes(session, found, names.stem(current.about.name, current.about.version), stem):
+                return mined
+            raise _Unchanged
+        except Outgrown as reason:
+            remarks = (f"The model was mined afresh, because {reason}.",)
+    mined = run_search(session, found.options, stem, found)
+    if _alike(_substance(current.model), _substance(mined.model)):
+        raise _Unchanged
+    return replace(mined, remarks=remarks + mined.remarks)
 
 
 def _publish(session: Session, result: NamedModel, catalog: Catalog) -> str:

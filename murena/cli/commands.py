@@ -148,7 +148,7 @@ def update(client: Client, name: str) -> Output:
 
     result = client.update(name)
     news = "is updated to" if result.changed else "is unchanged, so nothing was stored. It stays at"
-    return printing.served(result, f"{result.name} {news} version {result.version}.")
+    return printing.served(result, "\n".join([f"{result.name} {news} version {result.version}.", *result.differences]))
 
 
 @command()

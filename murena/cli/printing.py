@@ -42,7 +42,7 @@ def mined(result: NamedModel) -> Output:
 
 
 def served(result: NamedModel, words: str) -> Output:
-    shown = "name version changed rows trees leaves terms seconds validation kept missing_indexes notes"
+    shown = "name version changed rows trees leaves terms seconds validation kept missing_indexes notes differences"
     data = {field: getattr(result, field) for field in shown.split()}
     data |= {"task": result.model.task, "baseline": result.model.validation.baseline}
     notes = [f"Note: {printable(note)}" for note in result.notes]

@@ -78,6 +78,18 @@ class Relation:
         least = quoting.number(floor)
         return replace(self, weight=f"{least} / greatest(abs({self.outputs[0]} - {self._prediction(pieces)}), {least})")
 
+    def within_any(self, regions: Sequence[Region]) -> str:
+        """A condition for some leaves of one tree of cuts, which tests each cut once."""
+        below: dict[Cut, list[Region]] = {}
+        for region in regions:
+            if not region:
+                return "true"
+            below.setdefault(region[0], []).append(region[1:])
+        ways = {cut: self.within_any(rest) for cut, rest in below.items()}
+        if list(ways.values()) == ["true", "true"]:
+            return "true"
+        return " or ".join(f"{self._holds(cut)} and ({rest})" for cut, rest in ways.items())
+
     def column(self, column: int) -> str:
         if column == 0:
             return "1::float8"
@@ -105,6 +117,8 @@ class Relation:
         return f"case{''.join(cases)} end"
 
     def _bin(self, variable: int) -> str:
+        if variable == FOLD:
+            return FOLD_COLUMN
         kind, value = self.design.variables[variable], feature_column(variable)
         if kind.categories is not None:
             return f"coalesce({coded(value, kind.categories)}, 0)"
@@ -117,7 +131,8 @@ class Relation:
 
     def _holds(self, cut: Cut) -> str:
         if cut.variable == FOLD:
-            return f"{FOLD_COLUMN} in ({', '.join(str(fold) for fold in range(1, 11) if cut.has(fold))})"
+            folds = [str(block % 10) for block in range(1, 11) if cut.has(block)]  # folds repeat every ten blocks
+            return f"{FOLD_COLUMN} % 10 in ({', '.join(folds)})"
         test, outcome = test_of(self.design, cut)
         return f"({passes(test, feature_column(cut.variable))}) is {'' if outcome else 'not '}true"
 

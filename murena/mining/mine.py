@@ -8,14 +8,20 @@ from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
-from murena.compile import probes, quoting
+from murena.compile import changes, probes, quoting
 from murena.compile.features import feature_column
+from murena.compile.sums import Relation
 from murena.compile.training import DRAW
 from murena.database.connection import Session
-from murena.learn.design import MAX_POINTS
+from murena.learn.boat import Boat, Effort
+from murena.learn.design import MAX_POINTS, Design
+from murena.learn.ledger import Ledger
+from murena.learn.memory import MemoryRows
 from murena.learn.sums import Rows
-from murena.mining import search, warnings
+from murena.mining import baseline, boat, search, warnings
 from murena.mining.attributes import Attributes
+from murena.mining.baseline import Baseline
+from murena.mining.caution import cautious
 from murena.mining.fetching import fetch
 from murena.mining.learners import Learner
 from murena.mining.population import Population, population_of
@@ -29,10 +35,11 @@ from murena.mining.workspace import TABLE, Kept, Workspace
 from murena.model.features import Feature, paths_of
 from murena.model.model import Model
 from murena.model.options import Options
-from murena.model.wording import Wording
+from murena.model.wording import Wording, counted
 
 log = logging.getLogger("murena")
 
+FEATURES = "features"
 _FINE_BINS_UP_TO = 5000  # rows; above, half as many bins do as well and cost half as much
 _SEARCH_SHARE, _BOOSTING_SHARE = 0.4, 0.6  # of a time limit, by when each must end
 
@@ -41,51 +48,91 @@ _SEARCH_SHARE, _BOOSTING_SHARE = 0.4, 0.6  # of a time limit, by when each must 
 class Mined:
     model: Model
     kept: list[Kept]
+    effort: Effort | None = None
+    """Of a `boat` search."""
+    remarks: tuple[str, ...] = ()
+    """On this run, and so not stored with the model."""
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.model.notes
+        return self.model.notes + self.remarks
 
 
 def mine(session: Session, options: Options, stem: str | None, survey: Survey | None = None) -> Mined:
     """The feature table and the residual views get names that start with `stem`. Without one, nothing is written."""
+    with running(session, survey or take_survey(session, options), stem) as run:
+        return run.finish(*run.start())
+
+
+@contextmanager
+def running(session: Session, survey: Survey, stem: str | None) -> Iterator["Run"]:
     # murena's own threads share out the work, and BLAS's would only compete with them.
     with threadpool_limits(1, "blas"), ExitStack() as scratch:
-        run = _Run(session, survey or take_survey(session, options), Workspace(session, stem), scratch)
-        model = run.model()
-    if any(run.survey.catalog.tables[table].row_security for table in run.tables):
-        run.workspace.drop_all()  # a copy would show every reader the rows that this role saw
-    return Mined(model, run.workspace.kept)
+        yield Run(session, survey, Workspace(session, stem), scratch)
 
 
-class _Run:
+class Run:
+    """`start` settles a recipe, or `resume` takes one up; `finish` grows the model under it."""
+
     def __init__(self, session: Session, survey: Survey, workspace: Workspace, scratch: ExitStack) -> None:
         self.session, self.survey, self.workspace, self._scratch = session, survey, workspace, scratch
         self.options, self._started = survey.options, time.monotonic()
         self.population: Population = population_of(session, survey)
-        self.tables = {survey.scope.table}
         self._attributes = Attributes(session, survey, self.population)
         self._features: list[Feature] = []
         self._table: str | None = None
+        self._sampled = ""
         self._cut_short = False
 
-    def model(self) -> Model:
-        options, population = self.options, self.population
-        log.info("Mining %s training rows along %d paths", f"{population.rows:,}", len(self.survey.walk.spines))
-        with _phase("search"):
+    @property
+    def key_types(self) -> tuple[str, ...]:
+        scope = self.survey.scope
+        return tuple(self.survey.catalog.tables[scope.table].types[column.name] for column in scope.key)
+
+    def start(self) -> tuple[Recipe, Rows]:
+        log.info("Mining %s training rows along %d paths", f"{self.population.rows:,}", len(self.survey.walk.spines))
+        with phase("search"):
             self._features = self._search()
-        self.tables |= {arc.table for feature in self._features for path in paths_of(feature) for arc in path}
-        with _phase("features"):
-            recipe, sample = self._sample()
+        with phase("features"):
+            return self._sample()
+
+    def resume(self, recipe: Recipe, table: str | None = None) -> Rows:
+        """Returns the sample, which stays in the server. Without an up-to-date feature table, one is written."""
+        self.population, self._features = recipe.population, list(recipe.features)
+        self._draw_from(table or self._feature_table(range(len(self._features))))
+        return ServerRows(self.session, recipe.relation(self._sampled))
+
+    def finish(
+        self, recipe: Recipe, sample: Rows, frozen: Baseline | None = None, ledger: Ledger | None = None
+    ) -> Mined:
+        options = self.options
         log.info("Growing from %d features", len(self._features))
-        with _phase("learning"):
-            model = self._learner(recipe, sample).model()
+        with phase("learning"):
+            source = self._boat(recipe, sample, ledger) if options.search == "boat" else None
+            model = self._learner(recipe, sample, source).model()
         notes = [*self.survey.notes, *warnings.notes(self.survey, model, recipe, sample)]
         if self._cut_short:
             notes.append(
                 f"The time limit of {options.time_limit:g} s ran out, so this is the best model found by then."
             )
-        return replace(model, notes=tuple(notes))
+        tables = {arc.table for feature in self._features for path in paths_of(feature) for arc in path}
+        if any(self.survey.catalog.tables[table].row_security for table in {self.survey.scope.table, *tables}):
+            self.workspace.drop_all()  # a copy would show every reader the rows that this role saw
+        elif options.search != "sample" and self.workspace.stores:
+            with phase("baseline"):
+                cells = source.settled(boat.room_to_keep(recipe, options)) if source else ()
+                baseline.save(self.workspace, frozen or self._frozen(recipe), cells)
+        effort = source.effort() if source else None
+        remarks = (_in_words(effort),) if effort else ()
+        return Mined(replace(model, notes=tuple(notes)), self.workspace.kept, effort, remarks)
+
+    def strays(self, design: Design) -> tuple[float, tuple[float, ...]]:
+        held_out, shares = self.session.row(changes.strays(self._sampled, design))
+        return held_out, tuple(shares)
+
+    def words(self) -> list[str]:
+        wording = Wording(self.survey.scope, self._features)
+        return [wording.feature(feature) for feature in self._features]
 
     def _search(self) -> list[Feature]:
         most = min(search.ROWS, self.options.sample)
@@ -105,26 +152,51 @@ class _Run:
         categories = categories_of(self._features, self._attributes)
         points = MAX_POINTS if min(population.rows, options.sample) <= _FINE_BINS_UP_TO else MAX_POINTS // 2
         if options.search != "sample" or (share == 1 and options.trees == 1 and self.workspace.stores):
-            self._table = self._feature_table(range(len(self._features)))
-            relation = f"(select * from {self._table} t where {DRAW} < {quoting.number(share)})"
+            relation = self._draw_from(self._feature_table(range(len(self._features))))
         else:
             relation = (
                 f"({population.training.select(dict(enumerate(self._features)), population.sample(options.sample))})"
             )
         if options.search == "sql":
-            recipe = Recipe(
-                population, tuple(self._features), server_design(session, relation, classes, categories, points)
-            )
-            return recipe, ServerRows(session, recipe.relation(relation))
-        rows = memory_rows(*fetch(session, relation, classes, categories), categories, len(classes), points)
+            design = server_design(session, relation, classes, categories, points)
+            rows: Rows = ServerRows(session, Relation.of(relation, design, classes))
+        else:
+            rows = memory_rows(*fetch(session, relation, classes, categories), categories, len(classes), points)
+        rows = cautious(rows, self._features)
         return Recipe(population, tuple(self._features), rows.design), rows
 
-    def _learner(self, recipe: Recipe, sample: Rows) -> Learner:
+    def _draw_from(self, table: str) -> str:
+        self._table = self._sampled = table
+        if (share := self.population.share(self.options.sample)) < 1:
+            select = f"select * from {table} t where {DRAW} < {quoting.number(share)}"
+            self._sampled = self._scratch.enter_context(self.workspace.scratch(select))
+        return self._sampled
+
+    def _boat(self, recipe: Recipe, sample: Rows, ledger: Ledger | None) -> Boat:
+        def in_driver() -> MemoryRows:
+            if isinstance(sample, MemoryRows):
+                return sample
+            folds, target, values = fetch(self.session, self._sampled, recipe.population.classes, recipe.categories)
+            return MemoryRows.of(recipe.design, values, target, folds)
+
+        assert self._table
+        ledger = ledger or boat.ledger_of(recipe)
+        return self._scratch.enter_context(
+            boat.boat_over(self.session, recipe, self._table, ledger, in_driver, self.options)
+        )
+
+    def _frozen(self, recipe: Recipe) -> Baseline:
+        population, design = self.population, recipe.design
+        labels = population.classes, population.label_parents
+        folds, (_, strays) = population.training.folds, self.strays(design)
+        return Baseline(self.survey.scope, self.key_types, recipe.features, design, folds, *labels, strays)
+
+    def _learner(self, recipe: Recipe, sample: Rows, scanner: Boat | None) -> Learner:
         options, population = self.options, self.population
         bounds = None if population.classes else self.session.row(probes.target_range(population.training))
         has_every_row = options.search != "sample" or population.rows <= options.sample
-        source, searched = sample, None
-        if options.search != "sample":
+        source, searched = scanner or sample, None
+        if options.search == "sql":
             assert self._table
             searched = self._views(self._table)
             source = ServerRows(self.session, recipe.relation(self._table), on_lines=searched.while_searching)
@@ -141,18 +213,14 @@ class _Run:
 
     def _feature_table(self, variables: Sequence[int]) -> str:
         """One statement, so one consistent state of all tables."""
-        training, words = self.population.training, self._words()
+        training, words = self.population.training, self.words()
         select = training.select({variable: self._features[variable] for variable in variables}, training.rows())
         if not self.workspace.stores:
             return self._scratch.enter_context(self.workspace.scratch(select))
-        return self.workspace.keep("features", TABLE, select, {feature_column(each): words[each] for each in variables})
+        return self.workspace.keep(FEATURES, TABLE, select, {feature_column(each): words[each] for each in variables})
 
     def _views(self, table: str) -> ResidualViews:
-        return ResidualViews(self.workspace, self.survey.scope, table, self._words())
-
-    def _words(self) -> list[str]:
-        wording = Wording(self.survey.scope, self._features)
-        return [wording.feature(feature) for feature in self._features]
+        return ResidualViews(self.workspace, self.survey.scope, table, self.words())
 
     def _expired(self, share: float) -> bool:
         limit = self.options.time_limit
@@ -160,8 +228,15 @@ class _Run:
         return expired
 
 
+def _in_words(effort: Effort) -> str:
+    return (
+        f"BOAT read {counted(effort.rows, 'row')} in {counted(effort.scans, 'scan')}. "
+        f"Before pruning, {counted(effort.confirmed, 'node')} stood confirmed and {effort.rebuilt:,} had to be rebuilt."
+    )
+
+
 @contextmanager
-def _phase(name: str) -> Iterator[None]:
+def phase(name: str) -> Iterator[None]:
     started = time.perf_counter()
     yield
     logging.getLogger("murena.time").debug("%s: %.3f s", name, time.perf_counter() - started)

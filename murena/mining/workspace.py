@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from murena.compile import quoting
@@ -44,17 +44,31 @@ class Workspace:
         """`comments` are by column; the one for "" describes the relation."""
         if self._stem is None:
             return f"({select})"
-        name = f"{self._stem}_{label}"
-        relation = quoting.relation(Table(SCHEMA, name))
+        name, relation = self._named(label)
         statements = [f"create {kind} {relation} as {select}"]
         for column, comment in (comments or {}).items():
             subject = f"column {relation}.{column}" if column else f"{kind} {relation}"
             statements.append(f"comment on {subject} is {quoting.text(comment)}")
         self.session.run(";\n".join(statements))
-        self._kept[relation] = Kept(
-            name, kind, self.session.value(f"select pg_relation_size({quoting.text(relation)})")
-        )
+        self._kept[relation] = Kept(name, kind, 0)
+        self.measure(relation)
         return relation
+
+    def find(self, label: str) -> str | None:
+        """What an earlier run kept under this stem."""
+        _, relation = self._named(label)
+        return relation if self.session.value(f"select to_regclass({quoting.text(relation)}) is not null") else None
+
+    def take_over(self, table: str, label: str) -> str:
+        name, relation = self._named(label)
+        self.session.run(f"alter table {table} rename to {quoting.identifier(name)}")
+        self._kept[relation] = Kept(name, TABLE, 0)
+        self.measure(relation)
+        return relation
+
+    def measure(self, relation: str) -> None:
+        size = self.session.value(f"select pg_table_size({quoting.text(relation)})")
+        self._kept[relation] = replace(self._kept[relation], size=size)
 
     def drop(self, relation: str) -> None:
         if kept := self._kept.pop(relation, None):
@@ -75,3 +89,7 @@ class Workspace:
         self.session.run(f"create temporary table {relation} on commit drop as {select}")
         yield relation
         self.session.run(f"drop table {relation}")
+
+    def _named(self, label: str) -> tuple[str, str]:
+        name = f"{self._stem}_{label}"
+        return name, quoting.relation(Table(SCHEMA, name))

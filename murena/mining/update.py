@@ -1,0 +1,114 @@
+"""Bringing a `boat` or `sql` model up to date under its frozen recipe, from the rows that changed."""
+
+import math
+from dataclasses import replace
+
+from murena.compile import changes
+from murena.database.connection import Session
+from murena.learn.hierarchy import Hierarchy
+from murena.learn.ledger import Ledger
+from murena.mining import baseline, boat
+from murena.mining.baseline import Baseline
+from murena.mining.mine import FEATURES, Mined, Run, phase, running
+from murena.mining.population import Population
+from murena.mining.recipe import Recipe
+from murena.mining.survey import Survey
+from murena.mining.workspace import TABLE, Workspace
+from murena.model.features import paths_of, refs_of
+from murena.model.wording import column_name, counted
+
+_MOST_CHANGED = 0.5  # of the rows, by all updates under one recipe
+_MOST_STRAYS = 0.02
+_MOST_HELD_OUT = 0.6
+
+
+class Outgrown(Exception):
+    """The recipe no longer suits the data. The message says why, and nothing has been written."""
+
+
+def update(session: Session, survey: Survey, old_stem: str, stem: str) -> Mined | None:
+    """None if no training row has changed. The old version's feature table is patched, and becomes the new one's."""
+    session.run("savepoint murena_update")
+    try:
+        with running(session, survey, stem) as run:
+            return _update(run, Workspace(session, old_stem))
+    except Outgrown:
+        session.run("rollback to savepoint murena_update")
+        raise
+
+
+def thawed(frozen: Baseline, population: Population) -> Recipe:
+    """Today's rows, with the folds and the order of the classes as they were."""
+    hierarchy = None
+    if frozen.classes:
+        pairs = frozen.label_parents
+        hierarchy = Hierarchy.from_pairs(pairs, frozen.classes) if pairs else Hierarchy.flat(frozen.classes)
+    training = replace(population.training, folds=frozen.folds)
+    return Recipe(replace(population, training=training, hierarchy=hierarchy), frozen.features, frozen.design)
+
+
+def _update(run: Run, old: Workspace) -> Mined | None:
+    session, workspace, scope = run.session, run.workspace, run.survey.scope
+    kept, saved = old.find(FEATURES), old.find(baseline.LABEL)
+    if not (kept and saved and (frozen := baseline.load(session, saved))):
+        raise Outgrown("this version has no feature table to compare with")
+    _check_schema(frozen, run)
+    recipe = thawed(frozen, run.population)
+    training, rows = recipe.population.training, recipe.population.rows
+    with phase("changes"):
+        today = training.select(dict(enumerate(recipe.features)), training.rows())
+        changed = workspace.keep(
+            "changes", TABLE, changes.differences(kept, today, scope, recipe.features, recipe.design)
+        )
+        new, altered, gone = session.row(changes.counts(changed))
+    if not new + altered + gone:
+        workspace.drop(changed)
+        return None
+    frozen = replace(frozen, changes=frozen.changes + new + altered + gone)
+    if frozen.changes > _MOST_CHANGED * rows:
+        raise Outgrown("most training rows have changed since its features were chosen")
+    with phase("patching"):
+        ledger = _patched_ledger(session, recipe, saved, kept, changed) if run.options.search == "boat" else None
+        session.run(changes.patch(kept, changed, scope, len(recipe.features)))
+        workspace.drop(changed)
+    sample = run.resume(recipe, workspace.take_over(kept, FEATURES))
+    _check_values(frozen, run)
+    mined = run.finish(recipe, sample, frozen, ledger)
+    news = f"Of {counted(rows, 'training row')}, {new:,} are new and {altered:,} changed; {gone:,} are gone."
+    return replace(mined, remarks=(news, *mined.remarks))
+
+
+def _patched_ledger(session: Session, recipe: Recipe, saved: str, kept: str, changed: str) -> Ledger:
+    ledger = boat.ledger_of(recipe)
+    baseline.load_cells(session, saved, ledger)
+    if not ledger.size:
+        return boat.ledger_of(recipe)
+    for relation, sign in ((changes.old_rows(kept, changed), -1.0), (changes.new_rows(changed), 1.0)):
+        for rows in boat.chunks(session, recipe, relation):
+            ledger.add(rows, ledger.cells, sign)
+    return ledger
+
+
+def _check_schema(frozen: Baseline, run: Run) -> None:
+    survey, population = run.survey, run.population
+    if replace(frozen.scope, hubs=survey.scope.hubs) != survey.scope or frozen.key_types != run.key_types:
+        raise Outgrown("the key, the target's type or the time rules have changed")
+    read = [*frozen.folds.groups, *(ref.column for feature in frozen.features for ref in refs_of(feature))]
+    arcs = [arc for feature in frozen.features for path in paths_of(feature) for arc in path]
+    for column in (*read, *(column for arc in arcs for column in arc.start + arc.end)):
+        table = survey.catalog.tables.get(column.table)
+        is_barred = column != survey.scope.target and {column, column.table} & survey.roles.barred.keys()
+        if not table or table.columns.get(column.name) != column or is_barred:
+            raise Outgrown(f"{column_name(column)} is gone, has another type or may no longer be read")
+    if (set(frozen.classes), set(frozen.label_parents)) != (set(population.classes), set(population.label_parents)):
+        raise Outgrown("the classes have changed")
+
+
+def _check_values(frozen: Baseline, run: Run) -> None:
+    held_out, shares = run.strays(frozen.design)
+    if frozen.folds.count == 1 and not 0 < held_out < _MOST_HELD_OUT:
+        raise Outgrown("too few or too many rows now fall in the held-out part")
+    sampled = min(run.population.rows, run.options.sample)
+    for words, before, now in zip(run.words(), frozen.strays, shares, strict=True):
+        if now - before > _MOST_STRAYS + 2 * math.sqrt(before / sampled):
+            raise Outgrown(f"{now:.0%} of the values of {words} lie outside those that it was mined on")
