@@ -46,13 +46,7 @@ class Timing:
         dates = [each for each in self._moments(home) if not (_EDITED.search(each.name) or _BORN.search(each.name))]
         dates = [given_times[home]] if home in given_times else dates
         dated = self._dated_paths(given_times)
-        cuts = [
-            date
-            for date in dates
-            if any(max(self._earlier(path, moments, date)) > _STRAY for path, moments in dated.items())
-            or (not dated and home in self._nearest)  # the other rows of a shared parent fall on both sides
-        ]
-        cuts = self._complete(cuts)
+        cuts = self._complete([date for date in dates if self._has_history(date, dated)])
         if len(cuts) > 1:
             raise AmbiguousTimeError(
                 f"Related rows come before each of {_listed(cuts)}, so it matters when a row is predicted. "
@@ -97,6 +91,16 @@ class Timing:
             self.notes.append(f"Time: {', '.join(map(table_name, timeless))}: timeless, so every row counts.")
         long = [path for path in walk.spines if anchor_of(path) and walk.fan_out(path) > _SHORT_HISTORY]
         return replace(scope, hubs=frozenset(long))
+
+    def _has_history(self, date: Column, dated: dict[Path, list[Ref]]) -> bool:
+        """Where no dated row is related, the other target rows of a shared parent decide: they fall on both sides."""
+        has_rows = False
+        for path, moments in dated.items():
+            shares = [share for share in self._earlier(path, moments, date) if share is not None]
+            if any(share > _STRAY for share in shares):
+                return True
+            has_rows |= bool(shares)
+        return not has_rows and self._walk.home in self._nearest
 
     def _dated_paths(self, given_times: dict[Table, Column]) -> dict[Path, list[Ref]]:
         """The nearest path to each other table, with its rows' likely times. Failing those, with their parents'."""
@@ -145,7 +149,7 @@ class Timing:
             return moments[0] if moments else None
         moments = self._complete(moments)
         if len(moments) > 1:
-            shares = self._earlier(path, [Ref(path, each) for each in moments], as_of)
+            shares = [share or 0.0 for share in self._earlier(path, [Ref(path, each) for each in moments], as_of)]
             if max(shares) - min(shares) > _DIFFERS:
                 raise AmbiguousTimeError(
                     f"Rows of {table_name(table)} could be known from {_listed(moments, 'or')}, and it changes what "
@@ -167,11 +171,10 @@ class Timing:
                 found += self._dated_parents((*path, arc), arc.table, times)
         return [ref for ref in found if not _BORN.search(ref.column.name)]
 
-    def _earlier(self, path: Path, moments: list[Ref], cut: Column) -> list[float]:
+    def _earlier(self, path: Path, moments: list[Ref], cut: Column) -> tuple[float | None, ...]:
         wanted = max(_PAIRS / max(self._walk.fan_out(path), 1.0), 30.0)
         rows: Restriction = self._training.rows(min(wanted, 2000) / max(self._rows, 1), at_most=4000)
-        shares = self._session.row(probes.earlier_shares(self._training.scope, rows, path, moments, cut))
-        return [share or 0.0 for share in shares]
+        return self._session.row(probes.earlier_shares(self._training.scope, rows, path, moments, cut))
 
 
 def _listed(columns: list[Column], word: str = "and") -> str:
