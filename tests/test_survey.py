@@ -35,6 +35,8 @@ def surveyed(db, target="loan.loss", **options):
         ("", "granted", "come before loan.granted"),
         ("update payment set paid = paid + 31 where account_id > 1", None, "follow loan.granted"),
         ("alter table loan add updated_at date default '2021-02-01'", "granted", "come before"),
+        ("alter table loan add due_on date default '2021-06-01'", "granted", "come before"),
+        ("alter table payment add expires date default '2022-01-01'", "granted", "known from payment.paid"),
         ("alter table loan add born date default '2021-02-01'", "granted", "come before"),
         ("alter table loan add repaid date; update loan set repaid = granted + 9 where id < 50", "granted", "before"),
         ("alter table loan rename granted to credited", "credited", "come before loan.credited"),
@@ -53,9 +55,9 @@ def test_the_default_as_of_time_is_decided_and_printed(db, change, as_of, words)
 @pytest.mark.parametrize(
     ("change", "flag", "choice"),
     [
-        ("alter table loan add due date; update loan set due = granted + 15", "--as-of", {"as_of": "loan.due"}),
+        ("alter table loan add paid date; update loan set paid = granted + 15", "--as-of", {"as_of": "loan.paid"}),
         ("update loan set granted = null where id % 2 = 0", "50% of the rows lack it", {"as_of": "loan.granted"}),
-        ("alter table payment add due date; update payment set due = paid + 15", "--time", {"time": "payment.paid"}),
+        ("alter table payment add seen date; update payment set seen = paid + 15", "--time", {"time": "payment.paid"}),
     ],
 )
 def test_a_choice_of_time_that_matters_is_left_to_the_user(db, change, flag, choice):

@@ -22,6 +22,8 @@ _PAIRS = 20_000
 _SHORT_HISTORY = 30  # rows for each target row, up to which a join beats a sort
 # Bookkeeping dates move when a row is edited, and nothing is predicted at birth.
 _EDITED = re.compile(r"(?i)updat|modif|(?<!cr)(?<!exp)edited|(?<!ex)changed")
+# A deadline is set ahead of time, so it is a row's time only if the row has no other.
+_DEADLINE = re.compile(r"(?i:(^|[\W_])due(date|[\W_]|$)|expir|deadline|required|until|valid_?to)|(^|[a-z])Due")
 _BORN = re.compile(r"(?i)birth|(^|_)dob$|(^|_)born")
 
 
@@ -44,6 +46,7 @@ class Timing:
         """A date of the target row that related rows come before, if there is one."""
         home = self._walk.home
         dates = [each for each in self._moments(home) if not (_EDITED.search(each.name) or _BORN.search(each.name))]
+        dates = [each for each in dates if not _DEADLINE.search(each.name)] or dates
         dates = [given_times[home]] if home in given_times else dates
         dated = self._dated_paths(given_times)
         cuts = self._complete([date for date in dates if self._has_history(date, dated)])
@@ -127,7 +130,7 @@ class Timing:
 
     def _likely_times(self, table: Table) -> list[Column]:
         moments = self._moments(table)
-        for unlikely in (_EDITED, _BORN):
+        for unlikely in (_EDITED, _BORN, _DEADLINE):
             moments = [each for each in moments if not unlikely.search(each.name)] or moments
         return moments
 
