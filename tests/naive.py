@@ -15,6 +15,7 @@ from tests.worlds import passes_filter
 SECOND = 1_000_000
 DAY = 86400 * SECOND
 ALWAYS, NEVER = -math.inf, math.inf
+AGELESS = -1e20  # of a row without its dated parent: any as-of time sees it, but a missing one does not
 _TESTS = {
     Comparison.EQUAL: operator.eq,
     Comparison.OTHER: operator.ne,
@@ -60,7 +61,7 @@ class Naive:
             return top / bottom if top is not None and bottom else None
         found = list(self.selected(feature))
         values = [value for value, _ in found if value is not None]
-        ages = [round((self.now - since) / SECOND) / 86400 for _, since in found if since != ALWAYS]
+        ages = [round((self.now - since) / SECOND) / 86400 for _, since in found if since > AGELESS]
         match feature.reduction:
             case Reduction.EXISTS:
                 return float(bool(found))
@@ -152,7 +153,7 @@ class Naive:
     def parent_known(self, row, ref):
         for arc in ref.path:
             if any(row[column.name] is None for column in arc.start):
-                return ALWAYS
+                return AGELESS
             if not (rows := self.follow(row, arc)):
                 return NEVER
             (row,) = rows

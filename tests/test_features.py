@@ -16,7 +16,7 @@ from murena.model.wording import Wording
 from tests.naive import DAY, SECOND, Naive, microseconds
 from tests.worlds import World
 
-SEEDS = range(40)
+SEEDS = [*range(40), 325]  # the last has a target row without an as-of time, and children without a time
 RESTRICTIONS = [EVERY_ROW, Restriction("i % 2 = 0"), Restriction("i % 2 = 0", at_most=100)]
 
 

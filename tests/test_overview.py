@@ -4,6 +4,7 @@ import json
 import secrets
 import shlex
 
+import pytest
 from click.testing import CliRunner
 
 import murena
@@ -44,6 +45,12 @@ def test_composite_keys_and_self_references_are_proposed(db):
         "--link staff.house,door=room.house,door",
         "--link staff.manager_id=staff.id",
     ]
+
+
+def test_a_table_without_any_likely_key_is_refused(db):
+    db.sql("create table t as select i % 2 as id, i % 3 as y from generate_series(1, 50) i")
+    with pytest.raises(murena.DataError, match="unique together"):
+        murena.connect(db.url).schema("t.y")
 
 
 def test_roles_and_reasons(db):

@@ -40,6 +40,7 @@ def surveyed(db, target="loan.loss", **options):
         ("alter table loan add born date default '2021-02-01'", "granted", "come before"),
         ("alter table loan add repaid date; update loan set repaid = granted + 9 where id < 50", "granted", "before"),
         ("alter table loan rename granted to credited", "credited", "come before loan.credited"),
+        ("alter table loan rename granted to changedate", "changedate", "come before"),
         ("alter table loan drop granted", None, "no column says when"),
         ("delete from payment", "granted", "come before"),  # the other loans of an account still do
         (BATCHES, "granted", "batch.closed"),
@@ -66,6 +67,13 @@ def test_a_choice_of_time_that_matters_is_left_to_the_user(db, change, flag, cho
         surveyed(db)
     assert flag in " ".join(murena.connect(db.url).schema("loan.loss").time)
     assert surveyed(db, **choice).scope.as_of
+
+
+def test_a_far_table_gets_the_time_that_shows_least(db):
+    db.sql(f"""{LOANS} alter table payment add id serial primary key;
+        create table fee (payment_id int references payment, charged date, booked date);
+        insert into fee select id, paid, paid + 15 from payment""")
+    assert "payment.paid and fee.booked" in " ".join(surveyed(db).notes)
 
 
 def test_no_time_is_borrowed_from_an_excluded_table(db):

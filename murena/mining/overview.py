@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from murena.database import names
 from murena.database.catalog import read_catalog
 from murena.database.connection import Session
+from murena.errors import DataError
 from murena.mining.keys import NoKeyError
 from murena.mining.links import Columns, Guesses
 from murena.mining.roles import Role
@@ -89,8 +90,9 @@ def overview(session: Session, options: Options) -> Overview:
         try:
             found = survey(session, options)
         except NoKeyError:
-            if proposals or not (key := _guess_key(session, options)):
+            if proposals:
                 raise
+            key = _guess_key(session, options)
             options = replace(options, key=(*options.key, _typed(key)))
             proposals.append(f"--key {shlex.quote(_typed(key))}")
         except AmbiguousTimeError as error:
@@ -121,10 +123,15 @@ def overview(session: Session, options: Options) -> Overview:
     )
 
 
-def _guess_key(session: Session, options: Options) -> Columns | None:
+def _guess_key(session: Session, options: Options) -> Columns:
     catalog = read_catalog(session)
     target = names.find_column(catalog, options.target)
-    return Guesses(session, catalog, barred_by(session, catalog, options, target)).key(target.table)
+    if key := Guesses(session, catalog, barred_by(session, catalog, options, target)).key(target.table):
+        return key
+    raise DataError(
+        f"{table_name(target.table)} has no key, and its likeliest columns repeat or are NULL. "
+        f"Name columns that are unique together with --key {table_name(target.table)}.FIRST,SECOND."
+    )
 
 
 def _table_use(found: Survey, table: Table) -> TableUse:

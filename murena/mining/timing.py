@@ -18,10 +18,11 @@ from murena.model.wording import column_name, table_name
 
 _STRAY = 0.05  # of the related rows
 _DIFFERS = 0.002
+_NEAR = 2  # arcs; one table further off must not block every target, so it gets the time that shows least
 _PAIRS = 20_000
 _SHORT_HISTORY = 30  # rows for each target row, up to which a join beats a sort
 # Bookkeeping dates move when a row is edited, and nothing is predicted at birth.
-_EDITED = re.compile(r"(?i)updat|modif|(?<!cr)(?<!exp)edited|(?<!ex)changed")
+_EDITED = re.compile(r"(?i)updat|modif|(?<!cr)(?<!exp)edited|(?<!ex)changed(?!ate)")
 # A deadline is set ahead of time, so it is a row's time only if the row has no other.
 _DEADLINE = re.compile(r"(?i:(^|[\W_])due(date|[\W_]|$)|expir|deadline|required|until|valid_?to)|(^|[a-z])Due")
 _BORN = re.compile(r"(?i)birth|(^|_)dob$|(^|_)born")
@@ -153,7 +154,7 @@ class Timing:
         moments = self._complete(moments)
         if len(moments) > 1:
             shares = [share or 0.0 for share in self._earlier(path, [Ref(path, each) for each in moments], as_of)]
-            if max(shares) - min(shares) > _DIFFERS:
+            if max(shares) - min(shares) > _DIFFERS and len(path) <= _NEAR:
                 raise AmbiguousTimeError(
                     f"Rows of {table_name(table)} could be known from {_listed(moments, 'or')}, and it changes what "
                     f"a row sees. Choose with --time {column_name(moments[shares.index(max(shares))])} or another."
