@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from murena.compile import quoting, values
 from murena.compile.features import FeatureQuery, feature_column
 from murena.compile.joins import Restriction
+from murena.learn.sums import BLOCKS
 from murena.model.features import Feature
 from murena.model.schema import Column, Kind
 from murena.model.scope import Scope
@@ -45,21 +46,23 @@ class Training:
         return f"(({_hash(self.scope.key, alias, self.seed)} & {2**53 - 1})::float8 / {quoting.number(2**53)})"
 
     def fold(self, alias: str = "") -> str:
-        """From 1. With a single held-out part, that is fold 1."""
+        """A row's block, from 1. A single held-out part is every fifth block from the first."""
         folds, as_of = self.folds, self.scope.as_of
-        if folds.since is not None and as_of:
-            moment = values.as_seconds(_name(as_of, alias), as_of.kind)
-            return f"case when {moment} >= {quoting.number(folds.since)} then 1 else 2 end"
-        hashed = _hash(folds.groups or self.scope.key, alias, self.seed + 1, by_day=bool(folds.groups))
+        hashed = _hash(self.scope.key, alias, self.seed + 1)
         if folds.groups:
-            hashed = f"coalesce({hashed}, {_hash(self.scope.key, alias, self.seed + 1)})"
-        return f"(1 + ({hashed} & {2**53 - 1}) % {max(folds.count, 5)})::int"
+            hashed = f"coalesce({_hash(folds.groups, alias, self.seed + 1, by_day=True)}, {hashed})"
+        number = f"({hashed} & {2**53 - 1})"
+        if folds.since is None or as_of is None:
+            return f"(1 + {number} % {BLOCKS})::int"
+        is_late = f"{values.as_seconds(_name(as_of, alias), as_of.kind)} >= {quoting.number(folds.since)}"
+        late, early = f"{number} % {BLOCKS // 5} * 5", f"{number} % {BLOCKS * 4 // 5} * 5 / 4 + 1"
+        return f"(1 + case when {is_late} then {late} else {early} end)::int"
 
     def rows(self, share: float = 1.0, at_most: int | None = None, *, searchable: bool = False) -> Restriction:
         """A sample. A `searchable` one leaves out the single held-out part, if there is one."""
         conditions = [f"{self.draw()} < {quoting.number(share)}" if share < 1 else "", self.condition()]
         if searchable and self.folds.count == 1:
-            conditions.append(f"{self.fold()} <> 1")
+            conditions.append(f"{self.fold()} % 5 <> 1")
         return Restriction(quoting.every(conditions), at_most)
 
     def select(self, features: dict[int, Feature], rows: Restriction) -> str:

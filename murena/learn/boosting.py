@@ -10,7 +10,7 @@ from murena.learn.fitting import Fit, Terms
 from murena.learn.grower import grow
 from murena.learn.memory import MemoryRows
 from murena.learn.smoti import Rules, Smoti
-from murena.learn.sums import FOLD, Cut, Piece, best_first, ints
+from murena.learn.sums import Piece, best_first, held_out_parts, ints
 
 RULES = Rules(
     step_charge=4.0, least_cases=0.0, split_charge=3.0, least_gain=0.0, least_leaf=8.0, steps=3,
@@ -25,7 +25,6 @@ RIDGE = 20.0
 PATIENCE = 25
 PACE = 20.0
 LEAVES = (6, 16, 150)
-MOST_FOLDS = 4
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
@@ -78,7 +77,7 @@ class Booster:
         source = self._work.within(rows, weights / weights[rows].mean())
         criterion = Smoti(design, RULES, self._some(self._variables).tolist(), self._lines(source))
         (root,) = grow(source, criterion, [()], self._leaves)
-        fit = Terms(root, criterion.columns, len(design.outputs)).fit(RIDGE, self._rate)
+        fit = Terms(root, criterion.columns, design).fit(RIDGE, self._rate)
         self.scores += self._rows.within(np.arange(len(table)), weights).predict(fit.pieces)
         self.fits.append(fit if self.fits else replace(fit, pieces=[self._started(piece) for piece in fit.pieces]))
 
@@ -126,8 +125,7 @@ def boost(
 ) -> Ensemble:
     """Find the number of trees on held-out rows, then grow that many on all rows."""
     rate, variables = float(np.clip(PACE / most, 0.02, 0.6)), range(len(rows.design.variables))
-    groups = min(folds, MOST_FOLDS + (folds % 5 == 0))
-    parts = [Cut(FOLD, sum(1 << fold for fold in range(1 + n, folds + 1, groups))) for n in range(groups)]
+    parts = held_out_parts(min(folds, 5))
     splits = [(rows.rows((part.opposite(),)), rows.rows((part,))) for part in parts]
     trials = [(Booster(rows, train, variables, loss, rate, leaves, seed), test) for train, test in splits if len(train)]
     held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)

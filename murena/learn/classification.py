@@ -16,6 +16,7 @@ from murena.learn.sums import Cut, Region, Source, held_out_parts, moved, totals
 DEFAULT_LEAVES = 512
 SMOOTHING = 2.0  # rows' worth of the parent's class shares that a node starts with
 _LEAST_CHARGE = 0.25
+_MOST_GRAFTS = 20  # on one leaf
 MIXLOSS = 0.5
 
 
@@ -155,7 +156,7 @@ def _graft(source: Source, root: Sprout, variant: str, limit: int) -> dict[Sprou
         grafts = find_grafts(
             variant, own_counts, ancestors, open_bins, design.is_category.tolist(), design.n_bins.tolist()
         )
-        found[sprout] = _counted(source, region, grafts[:room])
+        found[sprout] = _counted(source, region, grafts[: min(room, _MOST_GRAFTS)])
         room -= len(found[sprout])
 
     if root.children:

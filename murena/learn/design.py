@@ -39,6 +39,10 @@ class Variable:
 
     edges: tuple[float, ...] = ()
     categories: tuple[str, ...] | None = None
+    trust: float = 1.0
+    """Its gains are multiplied by this before they are compared."""
+    luck: float = 0.0
+    """How much more than a variable of independent rows it gains by chance, in residual variances."""
 
     @property
     def n_bins(self) -> int:
@@ -85,6 +89,14 @@ class Design:
     @cached_property
     def is_category(self) -> NDArray[np.bool_]:
         return np.array([variable.categories is not None for variable in self.variables], bool)
+
+    @cached_property
+    def trust(self) -> Floats:
+        return np.array([variable.trust for variable in self.variables])
+
+    @cached_property
+    def luck(self) -> Floats:
+        return np.array([variable.luck for variable in self.variables])
 
     def variable_of(self, column: int) -> int:
         return self.regressors[column - 1].input.feature

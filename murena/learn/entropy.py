@@ -6,12 +6,11 @@ import numpy as np
 
 from murena.learn import kernels
 from murena.learn.design import Design, Floats
-from murena.learn.grower import Decision, Offer, Sprout, cut_from, is_smaller
+from murena.learn.grower import MAX_DEPTH, Decision, Offer, Sprout, cut_from, is_smaller
 from murena.learn.hierarchy import Hierarchy
 from murena.learn.sums import Histogram, best_first, ints
 
 LEAST_LEAF = 2.0
-MAX_DEPTH = 40
 TOLL = 0.5
 
 
@@ -23,7 +22,7 @@ class Entropy:
     def decide(self, sprout: Sprout, root: Sprout, may_split: bool) -> Decision:
         counts = class_counts(sprout)
         is_pure = counts.max() >= sprout.count
-        if not may_split or is_pure or not len(self._variables) or len(sprout.region) > MAX_DEPTH:
+        if not may_split or is_pure or not len(self._variables) or len(sprout.region) >= MAX_DEPTH:
             return None
         if sprout.count < 2 * LEAST_LEAF:
             return None
@@ -39,14 +38,15 @@ class Entropy:
             sums, sums, self.design.is_category[self._variables], LEAST_LEAF,
             kernels.ENTROPY, weights, kernels.NO_PLACES, 0, 0, 0.0,
         )  # fmt: skip
-        tolls = TOLL * choices
-        gains = -float(weights[1:] @ (totals[groups] * np.log(totals[groups] / sprout.count))) - costs - tolls
+        tolls = TOLL * (choices + self.design.luck[self._variables])
+        whole = -float(weights[1:] @ (totals[groups] * np.log(totals[groups] / sprout.count)))
+        gains = (whole - costs) * self.design.trust[self._variables] - tolls
         place = int(best_first(gains)[0])
         if gains[place] <= 1e-6:
             return None
         variable, bins = int(self._variables[place]), sums[place, :, 0]
-        cut = cut_from(variable, sides[place], bins, self.design.n_bins[variable], self.design.is_category[variable])
-        return Offer(cut, gains[place], tolls[place], is_smaller(cut, bins))
+        cut = cut_from(self.design, variable, sides[place], bins)
+        return Offer(cut, gains[place], whole - costs[place] - gains[place], is_smaller(cut, bins))
 
 
 def class_counts(sprout: Sprout) -> Floats:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from murena.learn.design import Floats, Ints
+from murena.learn.design import Design, Floats, Ints, Variable
 from murena.learn.grower import Sprout
 from murena.learn.sums import Piece, ints
 
@@ -28,12 +28,13 @@ class Fit:
 class Terms:
     """A tree's terms. Term 0 is the intercept; each other belongs to a node and is a step's column, or its split."""
 
-    def __init__(self, root: Sprout, columns: Ints, outputs: int) -> None:
-        self.root, self._columns, self._outputs = root, columns, outputs
+    def __init__(self, root: Sprout, columns: Ints, design: Design) -> None:
+        self.root, self._columns, self._design, self._outputs = root, columns, design, len(design.outputs)
         self._place = {column: place for place, column in enumerate(columns.tolist())}
         self.owners: list[tuple[Sprout, int]] = [(root, -1)]
         self.above = [0]
         """For each term, the term of the split that it lies under; 0 at the root."""
+        self.variables = [Variable()]
         self._stiffness = [0.0]
         self._leaves = list(self._descend(root, 0, [(0, 0, 1.0)]))
 
@@ -88,7 +89,9 @@ class Terms:
     def _add(self, sprout: Sprout, column: int, above: int, stiffness: float) -> int:
         self.owners.append((sprout, column))
         self.above.append(above)
-        self._stiffness.append(stiffness)
+        variable = sprout.cut.variable if column == _SPLIT else self._design.variable_of(column)
+        self.variables.append(self._design.variables[variable])
+        self._stiffness.append(stiffness * (1 + LUCK_STIFF * self.variables[-1].luck))
         return len(self.owners) - 1
 
     def _descend(
@@ -118,5 +121,6 @@ class Terms:
         yield ints([term for term, _, _ in active]), ints(places), forms
 
 
-MIX = 1.0
+MIX = 0.5
+LUCK_STIFF = 0.25
 SPLIT_STIFF = 0.5

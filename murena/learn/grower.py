@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from murena.learn.design import Floats, Ints
+from murena.learn.design import Design, Floats, Ints
 from murena.learn.sums import Cut, Gram, Histogram, Region, Source
 
+MAX_DEPTH = 40
 _WAVE = 0.25  # offers within this share of a tree's best are taken together, so that few scans are needed
 
 
@@ -25,6 +26,8 @@ class Sprout:
     children: "tuple[Sprout, Sprout] | None" = None
     toll: float = 0.0
     """The part of its cut's gain that is put down to the number of cuts tried."""
+    noise: float = 0.0
+    """The residual variance of one output after its steps."""
     transform: Floats | None = None
     """The variables as they reach this node, as rows of weights on the criterion's columns."""
 
@@ -90,13 +93,14 @@ def grow(source: Source, criterion: Criterion, regions: Sequence[Region], max_le
     return roots
 
 
-def cut_from(variable: int, side: NDArray[np.bool_], counts: Floats, n_bins: int, is_category: bool) -> Cut:
+def cut_from(design: Design, variable: int, side: NDArray[np.bool_], counts: Floats) -> Cut:
     """Complete a division of the occupied bins. Values that the node never saw go with its larger side."""
+    n_bins = design.n_bins[variable]
     occupied = counts[:n_bins] > 1e-9
     side, other = side[:n_bins] & occupied, ~side[:n_bins] & occupied
     is_larger = counts[:n_bins][side].sum() >= counts[:n_bins][other].sum()
     holds = side | (~occupied & is_larger)
-    if is_category:
+    if design.is_category[variable]:
         holds = ~holds if holds[-1] else holds  # so that the test can list its categories
     elif side[1:].any() and other[1:].any():
         last, first = np.flatnonzero(side)[-1], 1 + np.flatnonzero(other[1:])[0]

@@ -9,13 +9,14 @@ from murena.learn.design import Floats, Ints
 MEANS, LINES, ENTROPY = 0, 1, 2
 """Ways to score the two sides of a cut."""
 
-NO_WEIGHTS, NO_PLACES = np.zeros(0), np.zeros((0, 0), np.int64)
-"""For the arguments of `best_cuts` that a way does not use."""
+NO_PLACES = np.zeros((0, 0), np.int64)
+"""For `best_cuts` without LINES."""
 
 _TIE = 1e-9  # sums added in another order differ by less, so the first of two equal candidates always wins
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def gather(table: Floats, rows: Ints, columns: Ints) -> Floats:
     block = np.empty((len(rows), len(columns)))
     for place in range(len(rows)):
@@ -25,7 +26,7 @@ def gather(table: Floats, rows: Ints, columns: Ints) -> Floats:
     return block
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def add_products(
     table: Floats,
     bins: NDArray[np.uint8],
@@ -62,14 +63,16 @@ def add_products(
                 cell[pair] += products[pair]
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def choose_lines(
-    sums: Floats, places: Ints, outputs: int, charge: float, price: float, chosen: Ints, work: Floats
-) -> tuple[float, int]:
+    sums: Floats, places: Ints, doubts: Floats, outputs: int, charge: float, price: float, chosen: Ints, work: Floats
+) -> tuple[float, float, int]:
     """Take regression steps while they pass the partial F-test at `charge` and gain more than `price`.
 
-    `sums[places[a, b]]` is the Gram matrix of (1, predictors, outputs). Each step replaces the outputs and the unused
-    predictors by their residuals. Fills `chosen`, and returns the residual sum of squares and the number of steps.
+    `sums[places[a, b]]` is the Gram matrix of (1, predictors, outputs). `doubts` holds each place's
+    trust, and then each place's luck.
+    Each step replaces the outputs and the unused predictors by their residuals.
+    Fills `chosen`, and returns the residual sum of squares, the same with the steps' prices, and their number.
     `work` has room for [len(chosen) + outputs + 2, len(places)] numbers; its first row ends as each predictor's gain.
     """
     size = len(places)
@@ -85,7 +88,7 @@ def choose_lines(
             work[cross + output, x] = sums[places[x, y]] - mean * sums[places[0, x]]
     for x in range(1, end):
         work[spread, x] = sums[places[x, x]] - sums[places[0, x]] ** 2 / count
-    steps = 0
+    steps, cost, noise = 0, rss, rss / count
     while True:
         best, best_gain = 0, 0.0
         for x in range(1, end):
@@ -94,15 +97,17 @@ def choose_lines(
                 for output in range(outputs):
                     gain += work[cross + output, x] ** 2
                 gain /= work[spread, x]
-            work[gains, x] = gain
-            if gain > best_gain * (1 + 1e-6):
-                best, best_gain = x, gain
+            work[gains, x] = gain * doubts[x] - noise * doubts[size + x]
+            if work[gains, x] > best_gain * (1 + 1e-6):
+                best, best_gain = x, work[gains, x]
         freedom = count - steps - 2
         if steps == len(chosen) or freedom < 2 * steps + 2:
             break
-        if best_gain <= price or best_gain * freedom <= charge * (rss - best_gain):
+        removed = (best_gain + noise * doubts[size + best]) / doubts[best]
+        if best_gain <= price or best_gain * freedom <= charge * (rss - removed):
             break
-        rss -= best_gain
+        rss, cost = rss - removed, cost - best_gain + price
+        noise = rss / count
         chosen[steps] = best
         norm, mean = np.sqrt(work[spread, best]), sums[places[0, best]] / count
         for x in range(1, end):
@@ -117,10 +122,10 @@ def choose_lines(
         for x in range(1, end):
             work[spread, x] -= work[basis + steps, x] ** 2
         steps += 1
-    return max(rss, 0.0), steps
+    return max(rss, 0.0), cost, steps
 
 
-@njit(cache=True, nogil=True, inline="always")
+@_kernel
 def _cost(sums: Floats, way: int, weights: Floats) -> float:
     """What is left unexplained on one side of a cut, up to a constant. `sums[0]` is the count."""
     cost = 0.0
@@ -136,7 +141,7 @@ def _cost(sums: Floats, way: int, weights: Floats) -> float:
     return float(cost + mass * np.log(sums[0]))
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def _category_keys(guide: Floats, present: Ints) -> Floats:
     """Each category's place along the direction in which the categories' means differ most."""
     width = guide.shape[1]
@@ -165,7 +170,7 @@ def _category_keys(guide: Floats, present: Ints) -> Floats:
     return keys
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def best_cuts(
     sums: Floats,
     guide: Floats,
@@ -181,7 +186,8 @@ def best_cuts(
     """For each variable: the cost of its best cut, the log of the number of cuts on offer, and the bins on one side.
 
     `sums` and `guide` are [variable, bin, sum] with the count first; the means in `guide` order the categories.
-    Each side keeps `least` rows. With LINES, each side takes up to `lines` steps of `choose_lines`, at `price` each.
+    Each side keeps `least` rows. With LINES, each side takes up to `lines` steps of `choose_lines`, at `price` each,
+    and `weights` are its `doubts`. Otherwise they weight the sums.
     """
     variables, n_bins, width = sums.shape
     costs, choices = np.full(variables, np.inf), np.zeros(variables)
@@ -227,10 +233,8 @@ def best_cuts(
                 if left[0] < least or right[0] < least:
                     continue
                 if way == LINES:
-                    rss, steps = choose_lines(left, places, outputs, 0.0, price, chosen, work)
-                    cost = rss + price * steps
-                    rss, steps = choose_lines(right, places, outputs, 0.0, price, chosen, work)
-                    cost += rss + price * steps
+                    cost = choose_lines(left, places, weights, outputs, 0.0, price, chosen, work)[1]
+                    cost += choose_lines(right, places, weights, outputs, 0.0, price, chosen, work)[1]
                 else:
                     cost = _cost(left, way, weights) + _cost(right, way, weights)
                 if cost + _TIE * abs(cost) + 1e-13 * total[0] < costs[variable]:
@@ -242,7 +246,7 @@ def best_cuts(
     return costs, choices, sides
 
 
-@njit(cache=True, nogil=True)
+@_kernel
 def eliminate(
     inverse: Floats, weights: Floats, above: Ints, tolls: Floats, sizes: Floats, gram: Floats, cross: Floats
 ) -> tuple[Ints, Floats, Floats]:

@@ -74,6 +74,9 @@ class MemoryRows:
         """Only these rows, with new weights. The tables are shared."""
         return replace(self, weights=weights, _regions={(): rows})
 
+    def redesigned(self, design: Design) -> "MemoryRows":
+        return replace(self, design=design)
+
     def sums(self, requests: Sequence[Gram | Histogram]) -> list[Floats]:
         tasks = [
             (number, rows[start : start + _CHUNK])

@@ -45,8 +45,12 @@ class Elimination:
     ) -> tuple[np.typing.NDArray[np.int64], np.typing.NDArray[np.intp], Floats]:
         terms, (gram, cross) = self._terms, self._own
         inverse = np.linalg.inv(gram + terms.penalty(ridge))
-        tolls = np.array([sprout.toll for sprout, _ in terms.owners]) * self._is_split
-        sizes = np.where(self._is_split, SPLIT_SIZE, 1.0)
+        tolls = np.where(
+            self._is_split,
+            [sprout.toll for sprout, _ in terms.owners],
+            [sprout.noise * each.luck for (sprout, _), each in zip(terms.owners, terms.variables, strict=True)],
+        )
+        sizes = np.where(self._is_split, SPLIT_SIZE, 1.0) / [each.trust for each in terms.variables]
         held_out = (each.copy() for each in self._held_out)
         order, uses, errors = kernels.eliminate(
             inverse, inverse @ cross, np.array(terms.above), tolls, sizes, *held_out

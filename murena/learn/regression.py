@@ -14,7 +14,9 @@ from murena.learn.sums import Gram, Piece, Source, held_out_parts, moved
 
 DEFAULT_LEAVES = 48
 RULES = Rules()
-LEAST_CHARGE = 2.0
+LEAST_CHARGE, MOST_CHARGE = 1.0, 16.0
+"""In residual variances. Held-out rows that ask for more than the most have drifted, which no size of tree mends."""
+NEGLIGIBLE = 0.002  # of the residual sum of squares: on a large table, terms up to this may go however significant
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +46,25 @@ def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
     )
     held_out = [[next(grams) for _ in tree.leaves()] for tree, _ in checked]
     trials = [
-        Elimination(Terms(tree, columns, outputs), limit, leaves)
+        Elimination(Terms(tree, columns, design), limit, leaves)
         for (tree, _), leaves in zip(checked, held_out, strict=True)
     ]
-    terms = Terms(whole, columns, outputs)
+    terms = Terms(whole, columns, design)
     squares = float(np.trace(whole.gram[-outputs:, -outputs:]))
     noise = _noise(terms, squares)
     setting = Setting(10 * noise, 1.0)
     if trials:
         unseen = sum(float(np.trace(gram[-outputs:, -outputs:])) for leaves in held_out for gram in leaves)
-        setting = choose(trials, unseen, charges_between(LEAST_CHARGE * noise, squares))
+        setting = choose(
+            trials, unseen, charges_between(LEAST_CHARGE * noise, noise * max(MOST_CHARGE, NEGLIGIBLE * whole.count))
+        )
     pieces = [
         replace(piece, region=moved(piece.region, part))
         for trial, (_, part) in zip(trials, checked, strict=True)
-        for piece in Terms(trial.pruned(setting), columns, outputs).fit(setting.ridge).pieces
+        for piece in Terms(trial.pruned(setting), columns, design).fit(setting.ridge).pieces
     ]
     pruned = Elimination(terms, limit).pruned(setting)
-    return Learnt(Terms(pruned, columns, outputs).fit(setting.ridge), columns, setting.ridge, pieces)
+    return Learnt(Terms(pruned, columns, design).fit(setting.ridge), columns, setting.ridge, pieces)
 
 
 def quick_tree(
@@ -69,10 +73,14 @@ def quick_tree(
     """A tree pruned at a fixed multiple of the noise, with no validation."""
     criterion, outputs = smoti_for(source.design, variables, rules), len(source.design.outputs)
     (root,) = grow(source, criterion, [()], max_leaves)
-    terms = Terms(root, criterion.columns, outputs)
+    terms = Terms(root, criterion.columns, source.design)
     setting = Setting(charge * _noise(terms, float(np.trace(root.gram[-outputs:, -outputs:]))), 1.0)
-    fit = Terms(Elimination(terms, max_leaves).pruned(setting), criterion.columns, outputs).fit(setting.ridge)
+    fit = Terms(Elimination(terms, max_leaves).pruned(setting), criterion.columns, source.design).fit(setting.ridge)
     return Learnt(fit, criterion.columns, setting.ridge, [])
+
+
+def line_fit(source: Source) -> list[Piece]:
+    return quick_tree(source, range(len(source.design.variables)), 1, 10.0, replace(RULES, steps=12)).fit.pieces
 
 
 def refit(learnt: Learnt, source: Source) -> Learnt:
@@ -91,7 +99,7 @@ def refit(learnt: Learnt, source: Source) -> Learnt:
         gram[places[:, None], places] = answer
         return replace(sprout, gram=gram)
 
-    fit = Terms(copy(learnt.fit.root), columns, len(outputs)).fit(learnt.ridge)
+    fit = Terms(copy(learnt.fit.root), columns, source.design).fit(learnt.ridge)
     return replace(learnt, fit=fit, columns=columns)
 
 

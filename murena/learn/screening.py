@@ -17,7 +17,7 @@ def scores(source: Source, guide: Learnt, variables: Sequence[int]) -> Floats:
     design, pieces = source.design, guide.fit.pieces
     outputs, candidates = len(design.outputs), design.columns_of(variables)
     used = sorted({int(column) for piece in pieces for column in piece.columns})
-    against, is_category = ints([*used, *design.outputs]), design.is_category[list(variables)]
+    against = ints([*used, *design.outputs])
     columns = ints([*against, *candidates])
     residuals = [_residual(piece, used, outputs) for piece in pieces]
     requests: list[Gram | Histogram] = []
@@ -43,18 +43,21 @@ def scores(source: Source, guide: Learnt, variables: Sequence[int]) -> Floats:
     spread = whole[known:, -1] - np.einsum("ij,ij->i", shared @ inverse, shared)
     net = pull[:, known:] - pull[:, : len(used)] @ inverse @ shared.T
     lines = (net**2).sum(axis=0) / (np.maximum(spread, 0.0) + 1e-4 * whole[known:, -1] + 1e-9 * count)
-    steps = step_gains(sum(binned[1:], binned[0]), is_category, 4.0, noise / outputs)
+    owners = [design.variable_of(column) for column in candidates]
+    trust, luck = design.trust[owners], design.luck[owners] * noise / outputs
+    lines = lines * trust - luck
+    steps = step_gains(sum(binned[1:], binned[0]), design, ints(variables), 8.0, noise / outputs)
     if len(pieces) > 1:
         price = (_LOCAL_CHARGE + outputs - 1) / outputs * noise
         local_lines = [
             _line_gains(each[known:], each[0, 0], p[:, known:], p[:, 0])
             for each, p in zip(products, pulls, strict=True)
         ]
-        local_steps = [step_gains(each, is_category, 4.0, noise / outputs) for each in binned]
-        lines = np.maximum(lines, np.maximum(np.array(local_lines) - price, 0.0).sum(axis=0))
+        local_steps = [step_gains(each, design, ints(variables), 8.0, noise / outputs) for each in binned]
+        lines = np.maximum(lines, np.maximum(np.array(local_lines) * trust - luck - price, 0.0).sum(axis=0))
         steps = np.maximum(steps, np.maximum(np.array(local_steps) - price, 0.0).sum(axis=0))
     place_of = {variable: place for place, variable in enumerate(variables)}
-    np.maximum.at(steps, ints([place_of[design.variable_of(column)] for column in candidates]), lines)
+    np.maximum.at(steps, ints([place_of[owner] for owner in owners]), lines)
     return np.maximum(steps, 0.0) / noise
 
 

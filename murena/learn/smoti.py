@@ -9,9 +9,10 @@ import numpy as np
 
 from murena.learn import kernels
 from murena.learn.design import Design, Floats, Ints
-from murena.learn.grower import Decision, Offer, Sprout, cut_from, is_smaller
+from murena.learn.grower import MAX_DEPTH, Decision, Offer, Sprout, cut_from, is_smaller
 from murena.learn.sums import Histogram, Piece, best_first, ints, pair_places, upper_pairs
 
+SPLIT_LUCK = 2.0  # a cut has more ways to be lucky than a line
 _pairs, _places = cache(upper_pairs), cache(pair_places)
 
 
@@ -19,23 +20,23 @@ _pairs, _places = cache(upper_pairs), cache(pair_places)
 class Rules:
     """When to stop, and how widely to look. They are lenient, since pruning follows."""
 
-    step_charge: float = 5.0
+    step_charge: float = 3.2
     """Rule 1: the partial F that a regression step must reach."""
-    least_cases: float = 1.0
+    least_cases: float = 0.5
     """Rule 2: a node splits only if it has this many times the square root of the tree's cases."""
     least_error: float = 1e-4
     """Rule 4: a node stops once its error is this share of the root's."""
     enough_fit: float = 0.999999
     """Rule 5: a node stops once its own lines reach this coefficient of determination."""
-    split_charge: float = 8.0
-    """The F that tells the children's lines from one line."""
+    split_charge: float = 6.0
+    """Twice the F that tells the children's lines from one line."""
     least_gain: float = 2e-4
     """The share of the root's residual sum of squares that a step or a split must remove."""
     least_leaf: float = 4.0
     steps: int = 40
-    child_lines: int = 3
-    line_shortlist: int = 8
-    split_shortlist: int = 3
+    child_lines: int = 4
+    line_shortlist: int = 12
+    split_shortlist: int = 4
     look_ahead: bool = True
 
 
@@ -45,12 +46,16 @@ class Regression:
 
     steps: Ints
     rss: float
+    cost: float
+    """The same, with what the steps' trust and luck take off their gains."""
     transform: Floats
     gains: Floats
     """What one more step on each place would gain."""
 
 
-def regress(gram: Floats, transform: Floats, outputs: int, charge: float, price: float, most: int) -> Regression:
+def regress(
+    gram: Floats, transform: Floats, doubts: Floats, outputs: int, charge: float, price: float, most: int
+) -> Regression:
     """Take steps on the current variables: the rows of `transform`, over the places of `gram`.
 
     Afterwards the outputs and the unused predictors are residuals. A used predictor starts again from its original
@@ -60,17 +65,13 @@ def regress(gram: Floats, transform: Floats, outputs: int, charge: float, price:
     local = transform @ gram @ transform.T
     chosen, work = np.empty(most, np.int64), np.zeros((most + outputs + 2, size))
     places = np.arange(size * size).reshape(size, size)
-    rss, count = kernels.choose_lines(local.ravel(), places, outputs, charge, price, chosen, work)
+    rss, cost, count = kernels.choose_lines(local.ravel(), places, doubts.ravel(), outputs, charge, price, chosen, work)
     taken = np.concatenate([[0], chosen[:count]])
     slopes = np.linalg.solve(local[taken][:, taken], local[taken])
-    slopes[:, : size - outputs] *= CARRY
     after = transform - slopes.T @ transform[taken]
     after[taken] = 0.0
     after[taken, taken] = 1.0
-    return Regression(chosen[:count], rss, after, work[0])
-
-
-CARRY = 1
+    return Regression(chosen[:count], rss, cost - count * price, after, work[0])
 
 
 class Smoti:
@@ -85,6 +86,9 @@ class Smoti:
             for place, column in enumerate(regressors, 1)
             if design.regressors[column - 1].input.form == "value"
         }
+        self._doubts = np.zeros((2, len(self.columns)))
+        owners = [design.variable_of(column) for column in regressors]
+        self._doubts[:, 1 : self._lines] = design.trust[owners], design.luck[owners] / self._outputs
         self._floor: dict[Sprout, float] = {}
 
     def decide(self, sprout: Sprout, root: Sprout, may_split: bool) -> Decision:
@@ -92,22 +96,23 @@ class Smoti:
         before = np.eye(len(self.columns)) if sprout.transform is None else sprout.transform
         total = self._variance(root.gram)
         floor = max(self._floor.get(root, 0.0), 1e-12 * total, 1e-18 * root.count)
-        lines = regress(sprout.gram, before, outputs, self._pooled(rules.step_charge), floor, rules.steps)
+        lines = regress(sprout.gram, before, self._doubts, outputs, self._pooled(rules.step_charge), floor, rules.steps)
         if sprout is root:
             floor = self._floor[root] = max(rules.least_gain * lines.rss, floor)
         sprout.steps, sprout.transform = self.columns[lines.steps].tolist(), None
+        noise = lines.rss / max(sprout.count - len(lines.steps) - 1, 1)
+        sprout.noise = noise / outputs
         stops = (
-            sprout.count < max(rules.least_cases * math.sqrt(root.count), 2 * rules.least_leaf),
-            not len(self._variables),  # rule 3
+            sprout.count < 2 * self._least_leaf(root),
+            not len(self._variables) or len(sprout.region) >= MAX_DEPTH,  # rule 3
             lines.rss / sprout.count <= max(rules.least_error**2 * total / root.count, 1e-18),
             lines.rss <= max((1 - rules.enough_fit) * self._variance(sprout.gram), floor),
         )
         if not may_split or any(stops):
             return None
-        noise = lines.rss / max(sprout.count - len(lines.steps) - 1, 1)
         shortlist = self._likely_lines(sprout.gram, lines, noise)
         guide = yield self._screening(sprout, lines.transform[-outputs:], shortlist)
-        places = self._likely_splits(guide, sprout.count, noise, floor)
+        places = self._likely_splits(guide, self._least_leaf(root), noise, floor)
         if not len(places):
             return None
         by = self._variables[places]
@@ -116,51 +121,33 @@ class Smoti:
         targets = [lines.transform[-outputs:], before[-outputs:]][: 1 + looks_ahead]
         forms = np.vstack([np.eye(len(self.columns))[[0, *shortlist]], *targets])
         sums = yield Histogram(sprout.region, by, self.columns, forms, _pairs(len(forms)))
-        return self._offer(sums, guide[places], by, len(shortlist), lines, before, len(targets), noise, floor)
-
-    def _offer(
-        self,
-        sums: Floats,
-        guide: Floats,
-        by: Ints,
-        shortlisted: int,
-        lines: Regression,
-        before: Floats,
-        targets: int,
-        noise: float,
-        floor: float,
-    ) -> Offer | None:
-        """The best split after the steps (SMOTI's rho), or instead of them (its sigma), whichever costs less."""
-        rules, outputs, first = self.rules, self._outputs, 1 + shortlisted
-        price = max(self._pooled(rules.step_charge + 2) * noise, floor)
-        best: tuple[float, Offer] | None = None
-        for target in range(targets):
-            forms = [*range(first), *range(first + target * outputs, first + (target + 1) * outputs)]
-            places = np.ascontiguousarray(_places(first + targets * outputs)[forms][:, forms])
+        # The best split after the steps (SMOTI's rho), or instead of them (its sigma), whichever gains more.
+        first, price = 1 + len(shortlist), max(self._pooled(rules.step_charge + 2) * noise, floor)
+        trust, best = self.design.trust[by], None
+        for target, transform in enumerate((lines.transform, before)[: len(targets)]):
+            picked = [*range(first), *range(first + target * outputs, first + (target + 1) * outputs)]
             costs, choices, sides = kernels.best_cuts(
-                sums, guide, self.design.is_category[by], rules.least_leaf,
-                kernels.LINES, kernels.NO_WEIGHTS, places, outputs, rules.child_lines, price,
+                sums, guide[places], self.design.is_category[by], self._least_leaf(root), kernels.LINES,
+                self._doubts[:, [0, *shortlist, *[0] * outputs]].ravel(), np.ascontiguousarray(_places(len(forms))[picked][:, picked]),
+                outputs, rules.child_lines, price,
             )  # fmt: skip
-            tolls = choices * noise / outputs
-            place = int(best_first(-costs - tolls)[0])
-            cost = costs[place] + tolls[place] - (price * len(lines.steps) if target else 0.0)
-            gain = lines.rss - cost
-            if (
-                gain <= floor
-                or self._coincide(lines.rss, cost, sums[0, :, 0].sum())
-                or (best and cost > best[0] - 1e-9)
+            saved = price * len(lines.steps) + lines.cost - lines.rss if target else 0.0
+            tolls = (choices + SPLIT_LUCK * self.design.luck[by]) * noise / outputs
+            gains = (lines.rss + saved - costs) * trust - tolls
+            place = int(best_first(gains)[0])
+            gain, variable, counts = float(gains[place]), int(by[place]), sums[place, :, 0]
+            if gain > max(floor, best.gain * (1 + 1e-9) if best else 0.0) and not self._coincide(
+                lines.rss, gain, sprout
             ):
-                continue
-            variable, counts = int(by[place]), sums[place, :, 0]
-            cut = cut_from(
-                variable, sides[place], counts, self.design.n_bins[variable], self.design.is_category[variable]
-            )
-            transform = before if target else lines.transform
-            best = cost, Offer(cut, gain, tolls[place], is_smaller(cut, counts), transform, bool(target))
-        return best and best[1]
+                cut = cut_from(self.design, variable, sides[place], counts)
+                best = Offer(cut, gain, tolls[place] / trust[place], is_smaller(cut, counts), transform, bool(target))
+        return best
 
-    def _coincide(self, one_line: float, two_lines: float, count: float) -> bool:
-        return coincidence(one_line, two_lines, count) * 2 <= self._pooled(self.rules.split_charge - 2)
+    def _least_leaf(self, root: Sprout) -> float:
+        return max(self.rules.least_leaf, self.rules.least_cases * math.sqrt(root.count) / 2)
+
+    def _coincide(self, rss: float, gain: float, sprout: Sprout) -> bool:
+        return 2 * coincidence(rss, rss - gain, sprout.count) <= self._pooled(self.rules.split_charge)
 
     def _pooled(self, charge: float) -> float:
         """The same level of significance for a gain that is summed over several outputs."""
@@ -195,28 +182,29 @@ class Smoti:
             sprout.region, self._variables, self.columns, np.vstack([forms, residuals]), np.array(pairs), lines
         )
 
-    def _likely_splits(self, guide: Floats, count: float, noise: float, floor: float) -> Ints:
+    def _likely_splits(self, guide: Floats, least: float, noise: float, floor: float) -> Ints:
         """The variables along which the residual's mean, or its slopes, change most."""
         found: list[int] = []
-        is_category, width = self.design.is_category[self._variables], guide.shape[2]
+        width = guide.shape[2]
         for sums in (1 + self._outputs, width)[: 1 + (width > 1 + self._outputs)]:
-            gains = step_gains(guide[:, :, :sums], is_category, max(self.rules.least_leaf, count / 200), noise)
-            gains -= noise * (sums - 1) / self._outputs
+            gains = step_gains(guide[:, :, :sums], self.design, self._variables, least, noise)
+            gains -= noise * (sums - 1) / self._outputs * self.design.trust[self._variables]
             found += [
                 int(place) for place in best_first(gains)[: self.rules.split_shortlist] if gains[place] > floor / 4
             ]
         return ints(sorted(set(found)))
 
 
-def step_gains(sums: Floats, is_category: np.typing.NDArray[np.bool_], least: float, noise: float) -> Floats:
+def step_gains(sums: Floats, design: Design, variables: Ints, least: float, noise: float) -> Floats:
     """For each variable, what its best cut gains with a constant on each side, less the toll for choosing the cut."""
     sums = np.ascontiguousarray(sums)
-    ones = np.ones(sums.shape[2])
+    ones, is_category = np.ones(sums.shape[2]), design.is_category[variables]
     costs, choices, _ = kernels.best_cuts(
         sums, sums, is_category, least, kernels.MEANS, ones, kernels.NO_PLACES, 0, 0, 0.0
     )
     whole = sums[0].sum(axis=0)
-    gains: Floats = -costs - whole[1:] @ whole[1:] / whole[0] - choices * noise
+    gains: Floats = (-costs - whole[1:] @ whole[1:] / whole[0]) * design.trust[variables]
+    gains -= (choices + SPLIT_LUCK * design.luck[variables]) * noise
     return gains
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from murena.learn.design import Design, Floats, Ints
 
 FOLD = -1
-"""The variable whose bin is a row's validation fold, from 1."""
+"""The variable whose bin is a row's block, from 1. With k folds, fold 1 is every k-th block from the first."""
+BLOCKS = 120
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,9 @@ class Histogram:
     """The regression steps whose residual the forms use. Requests below will use it too, so it may be worth keeping."""
 
     def bins(self, design: Design) -> int:
-        return int(design.n_bins[self.by].max(initial=1))
+        return max(
+            (BLOCKS + 1 if variable == FOLD else int(design.n_bins[variable]) for variable in self.by), default=1
+        )
 
 
 class Source(Protocol):
@@ -81,6 +84,9 @@ class Source(Protocol):
 
 class Rows(Source, Protocol):
     """A source that can also look at each row's error."""
+
+    def redesigned(self, design: Design) -> Self:
+        """The same rows under a design that differs only in its trust."""
 
     def ranges(self, requests: Sequence[Gram]) -> list[Floats]:
         """The least and the greatest value, [2, column], of the inputs behind regressor columns, in their units."""
@@ -96,7 +102,10 @@ class Rows(Source, Protocol):
 
 
 def held_out_parts(folds: int) -> list[Cut]:
-    return [Cut(FOLD, 1 << fold) for fold in range(1, folds + 1)]
+    """A single held-out part is the first of five folds."""
+    return [
+        Cut(FOLD, sum(1 << block for block in range(first, BLOCKS + 1, max(folds, 5)))) for first in range(1, folds + 1)
+    ]
 
 
 def moved(region: Region, part: Cut) -> Region:

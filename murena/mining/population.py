@@ -85,10 +85,8 @@ def _folds(session: Session, survey: Survey, population: Population) -> Folds:
     """Rows that the model will meet are later than its training rows, or share no day and no parent with them."""
     scope, probe = survey.scope, population.sample(_PROBE_ROWS)
     rows = min(survey.rows, survey.options.sample) if survey.options.search == "sample" else survey.rows
-    if scope.as_of:
-        since, share = session.row(probes.late_moment(survey.training, probe, _LATEST))
-        if since is not None and share <= 0.5:
-            return Folds(1, since=since)
+    since, share = session.row(probes.late_moment(survey.training, probe, _LATEST)) if scope.as_of else (None, 1.0)
+    is_timed = since is not None and share <= 0.5
     days: list[tuple[Column, ...]] = [
         (each,) for each, role in survey.roles.of(scope.table).items() if role is Role.MOMENT
     ]
@@ -98,8 +96,10 @@ def _folds(session: Session, survey: Survey, population: Population) -> Folds:
     if days or parents:
         seen, *counts = session.row(probes.distinct_counts(scope.table, days + parents, probe))
         sizes = dict(zip(days + parents, counts, strict=True))
-        for candidates, most in ((days, seen / 10), (parents, seen * 0.7)):
+        for candidates, most in ((days, 0 if is_timed else seen / 10), (parents, seen * 0.7)):
             if shared := [each for each in candidates if _LEAST_GROUPS <= sizes[each] <= most]:
                 groups = max(shared, key=lambda each: sizes[each])
                 break
+    if is_timed:
+        return Folds(1, groups, since)
     return Folds(10 if rows <= _TEN_FOLDS else 5 if rows <= _FIVE_FOLDS else 1, groups)

@@ -11,7 +11,7 @@ from murena.compile.joins import Restriction
 from murena.database.connection import Session
 from murena.learn.design import Design, Floats, Summary, design_for, fractions, summarize
 from murena.learn.memory import MemoryRows
-from murena.learn.sums import Source
+from murena.learn.sums import Rows
 from murena.mining.attributes import Attributes
 from murena.mining.fetching import Categories, coded_columns, fetch
 from murena.mining.population import Population
@@ -23,7 +23,7 @@ _SCREENING_POINTS = 33
 
 
 class Sampler(Protocol):
-    def source(self, features: Sequence[Feature]) -> AbstractContextManager[Source]:
+    def source(self, features: Sequence[Feature]) -> AbstractContextManager[Rows]:
         """The sample, with one variable for each feature."""
 
 

@@ -14,10 +14,11 @@ from murena.learn.memory import MemoryRows
 from murena.learn.regression import RULES, Learnt, quick_tree
 from murena.learn.sums import Source, best_first
 from murena.mining.attributes import Attributes
+from murena.mining.caution import cautious, complexity
 from murena.mining.proposals import Proposals, in_turn
 from murena.mining.sampling import Sampler
 from murena.mining.survey import Survey
-from murena.model.features import Aggregate, Feature, Reduction, aggregates_of
+from murena.model.features import Aggregate, Feature, aggregates_of
 from murena.model.schema import Path
 
 log = logging.getLogger("murena")
@@ -154,7 +155,10 @@ class Search:
                 known = range(len(features) - len(batch))
                 source, used = residual_rows(source, known, self._survey.options.seed), []
             guide, former = self._guide(source, used), []
-            for _ in range(_PASSES):
+            source = cautious(source, features, guide.fit.pieces)
+            for number in range(_PASSES):
+                if number == 1 and not self._used:  # the first residual was the target itself
+                    source = cautious(source, features, guide.fit.pieces)
                 scores = screening.scores(source, guide, range(len(features)))
                 admitted = [int(each) for each in best_first(scores)[:_ADMITTED] if scores[each] > _SIGNIFICANT]
                 if not set(admitted) - set(used):
@@ -184,7 +188,7 @@ class Search:
         is_small = self._survey.rows <= ROWS or self._survey.options.trees > 1
         spare = (each for each in spare if is_small or all(_scan(part) in scans for part in aggregates_of(each)))
         screened = [feature for feature in dict.fromkeys([*self._used, *spare]) if feature not in plain]
-        return plain + sorted(screened[: max(size, len(self._used))], key=_complexity)
+        return plain + sorted(screened[: max(size, len(self._used))], key=complexity)
 
 
 def _gains(source: Source, guide: Learnt) -> dict[int, float]:
@@ -208,14 +212,3 @@ def _gains(source: Source, guide: Learnt) -> dict[int, float]:
 
 def _scan(aggregate: Aggregate) -> tuple[Path, float | None]:
     return aggregate.graph.path, aggregate.graph.window
-
-
-def _complexity(feature: Feature) -> int:
-    """Of two features that explain the same, the earlier is chosen."""
-    return sum(
-        2 * len(each.graph.conditions)
-        + len(each.graph.path)
-        + bool(each.graph.window)
-        + (each.reduction is not Reduction.COUNT)
-        for each in aggregates_of(feature)
-    )

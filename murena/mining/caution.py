@@ -1,0 +1,47 @@
+"""Features that were picked from many, or whose rows share their luck, must gain more to be believed."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from murena.learn.regression import line_fit
+from murena.learn.sums import Piece, Rows
+from murena.learn.trust import with_trust
+from murena.model.features import Feature, Ratio, Reading, Reduction, Value, aggregates_of
+
+R = TypeVar("R", bound=Rows)
+
+SCALE = 0.6
+_CONDITION, _ODD_CONDITION, _RATIO, _DETAIL, _ARC = 0.2, 0.2, 0.15, 0.03, 0.02
+_CALENDAR = (Reading.MONTH, Reading.DAY, Reading.WEEKDAY, Reading.HOUR)
+
+
+def complexity(feature: Feature) -> float:
+    """How much more a feature must gain than a plain column, as a share of its gain."""
+    if isinstance(feature, Value):
+        return _ARC * max(len(ref.path) for ref in feature.refs)
+    part = aggregates_of(feature)[0]
+    graph = part.graph
+    extra = _RATIO * isinstance(feature, Ratio) + _ARC * len(graph.path)
+    extra += _DETAIL * (bool(graph.window) + (part.reduction not in (Reduction.COUNT, Reduction.SUM, Reduction.AVG)))
+    extra += _DETAIL * bool(part.value and len(part.value.refs) > 1)
+    for condition in graph.conditions:
+        is_odd = condition.value.reading in _CALENDAR or part.reduction is Reduction.LATEST
+        is_tally = part.value is None and condition.value.is_category and len(graph.conditions) == 1
+        extra += _DETAIL if is_tally else _CONDITION + _ODD_CONDITION * is_odd
+    return SCALE * extra
+
+
+def cautious(rows: R, features: Sequence[Feature], pieces: Sequence[Piece] | None = None) -> R:
+    """The same rows, with each variable's trust set. `pieces` give a residual; by default a few lines do."""
+    priors = 1 / (1 + np.array([complexity(feature) for feature in features]))
+    dates = [number for number, feature in enumerate(features) if _is_own_date(feature)][:2]
+    return rows.redesigned(with_trust(rows, pieces or line_fit(rows), priors, dates))
+
+
+def _is_own_date(feature: Feature) -> bool:
+    is_number = isinstance(feature, Value) and feature.reading is Reading.NUMBER
+    return (
+        is_number and isinstance(feature, Value) and not feature.refs[0].path and feature.refs[0].column.kind.is_moment
+    )
