@@ -14,8 +14,11 @@ _ROUNDED = (Reduction.SUM, Reduction.AVG, Reduction.SPREAD)  # their last bits d
 _OF_VALUE, _OF_SPREAD = 1e-12, 1e-9
 
 
-def differences(kept: str, today: str, scope: Scope, features: Sequence[Feature], design: Design) -> str:
-    """For each key whose row differs: where the old row lies, if there is one, and the new row, or NULLs."""
+def differences(kept: str, among: str, today: str, scope: Scope, features: Sequence[Feature], design: Design) -> str:
+    """For each key whose row differs: where the old row lies, if there is one, and the new row, or NULLs.
+
+    `today` has the rows that meet the condition `among`, and no others are compared.
+    """
     tests = [f"o.{column} is distinct from n.{column}" for column in (FOLD, TARGET)]
     scales = {each.input.feature: each.scale for each in design.regressors if each.input.form == "value"}
     for number, feature in enumerate(features):
@@ -25,9 +28,8 @@ def differences(kept: str, today: str, scope: Scope, features: Sequence[Feature]
             slack = f"{quoting.number(_OF_VALUE)} * abs({old}) + {quoting.number(_OF_SPREAD * scales.get(number, 0))}"
             tests[-1] += f" and coalesce(abs({old} - {new}) > {slack}, true)"
     same_key = quoting.every(f"o.{column} = n.{column}" for column in key_columns(scope))
-    return (
-        f"select o.ctid as {_PLACE}, n.* from {kept} o full join ({today}) n on {same_key} where {' or '.join(tests)}"
-    )
+    rows = f"(select ctid as {_PLACE}, * from {kept} where {among}) o full join ({today}) n on {same_key}"
+    return f"select o.{_PLACE}, n.* from {rows} where {' or '.join(tests)}"
 
 
 def counts(changes: str) -> str:
@@ -65,7 +67,7 @@ def strays(relation: str, design: Design) -> str:
         else:
             tests.append("false")
     held_out, *shares = (
-        f"count(*) filter (where {test}) / greatest(count(*), 1)::float8" for test in [f"{FOLD} = 1", *tests]
+        f"count(*) filter (where {test}) / greatest(count(*), 1)::float8" for test in [f"{FOLD} % 5 = 1", *tests]
     )
     return f"select {held_out}, array[{', '.join(shares)}]::float8[] from {relation} r"
 

@@ -82,9 +82,12 @@ class Session:
         with _logged(sql):
             return self._connection.exec_driver_sql(sql).rowcount
 
-    def insert(self, relation: str, rows: Iterable[Sequence[Any]]) -> None:
-        sql = f"copy {relation} from stdin"
+    def insert(self, relation: str, rows: Iterable[Sequence[Any]], types: Sequence[str] = ()) -> None:
+        """With the columns' `types`, rows travel in the binary format."""
+        sql = f"copy {relation} from stdin{' (format binary)' if types else ''}"
         with _logged(sql), self._driver.cursor() as cursor, cursor.copy(sql.encode()) as copy:
+            if types:
+                copy.set_types(types)
             for row in rows:
                 copy.write_row(row)
 

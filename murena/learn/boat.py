@@ -88,9 +88,9 @@ class Boat:
         counts = self._answers([totals(region, [], []) for region in parts])
         cells = [Cell(region, round(count.item())) for region, count in zip(parts, counts, strict=True)]
         batch: dict[Cell, Shortlist] = {}
+        room = min(room, BUDGET)
         for cell in sorted(cells, key=lambda cell: -cell.count):
-            kept = [tally.shortlist for tally in self._ledger.tallies(cell.region)]
-            shortlist = reduce(and_, kept) if kept else parts[cell.region].widened(self.design)
+            shortlist = self._worth_keeping(cell.region, parts[cell.region])
             if not cell.count or shortlist.size(self.design) > room:
                 yield cell
                 continue
@@ -158,19 +158,17 @@ class Boat:
                 for part, _ in divided(self.design, below, folds if shortlist else {}):
                     yield replace(each, region=part, shortlist=shortlist)
 
-    def _tallied(self, batch: dict[Cell, Shortlist]) -> Iterator[Cell]:
-        columns, requests = ints(range(self.design.outputs.stop)), list[Gram | Histogram]()
-        for cell, shortlist in batch.items():
-            sheets = shortlist.sheets(self.design)
-            requests.append(Gram(cell.region, columns))
-            requests += [Histogram(cell.region, by, columns, np.eye(len(columns)), pairs) for by, pairs in sheets]
-        answers = iter(self._answers(requests))
-        for cell, shortlist in batch.items():
-            tally = self._ledger.blank(shortlist)
-            tally.gram = next(answers)
-            for sheet, found in zip(tally.sheets, answers, strict=False):
-                sheet[:, : found.shape[1]] = found
-            yield replace(cell, tally=tally)
+    def _worth_keeping(self, region: Region, needed: Shortlist) -> Shortlist:
+        """All that the region's tallies have, as a margin for the next update, unless that is much more than needed."""
+        wide = needed.widened(self.design)
+        kept = reduce(and_, [tally.shortlist for tally in self._ledger.tallies(region)] or [wide])
+        return kept if kept.size(self.design) <= 2 * wide.size(self.design) else kept & wide
+
+    def _tallied(self, batch: dict[Cell, Shortlist]) -> list[Cell]:
+        cells = [self._ledger.merged(cell.region, shortlist) for cell, shortlist in batch.items()]
+        for rows in self._spill.chunks() if cells else ():
+            self._ledger.add(rows, cells)
+        return cells
 
 
 def _in_any_fold(region: Region) -> Region:

@@ -16,6 +16,7 @@ from murena.learn.sums import Cut, Gram, Histogram, Region
 
 _RESAMPLES = 7
 _AGREEING = 6  # of those and the sample itself
+_RECURRING = 3
 _LEAST_ROWS = 40
 _LIGHT_BIN = 0.03  # of a node's rows: such a bin beside an interval is held too
 
@@ -50,8 +51,9 @@ def guess(sample: MemoryRows, criterion: Criterion, region: Region, leaves: int,
         if len(rows) >= _LEAST_ROWS:
             resamples = [np.sort(random.choice(rows, len(rows) // 2)) for _ in range(_RESAMPLES)]
             cuts, needs = zip(*(_stump(sample, criterion, each) for each in (rows, *resamples)), strict=True)
-            shortlist |= needs[0] | _recurring(needs)
+            needed = needs[0] | _recurring(needs)
             sides = _agreed(sample, rows, [cut for cut in cuts if cut]) if leaves > 1 else None
+            shortlist |= needed if sides else Shortlist(needed.lines)  # without agreement, the splits tried are noise
         if sides is None:
             found.append(Guess(region, shortlist, len(rows) / total))
             continue
@@ -75,7 +77,9 @@ def _stump(sample: MemoryRows, criterion: Criterion, rows: Ints) -> tuple[Cut | 
 def _recurring(needs: Sequence[Shortlist]) -> Shortlist:
     lines = Counter(line for each in needs for line in each.lines)
     splits = Counter(split for each in needs for split in each.splits)
-    return Shortlist(*(frozenset(each for each, votes in found.items() if votes > 1) for found in (lines, splits)))
+    return Shortlist(
+        *(frozenset(each for each, votes in found.items() if votes >= _RECURRING) for found in (lines, splits))
+    )
 
 
 def _agreed(sample: MemoryRows, rows: Ints, cuts: Sequence[Cut]) -> tuple[Cut, Cut] | None:

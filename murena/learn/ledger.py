@@ -180,6 +180,18 @@ class Ledger:
                     sums[place] += (raw[kept, :bins] @ weights) * (tally.sheets[0][by[kept], :bins, :1] > 0)
         return sums
 
+    def merged(self, region: Region, shortlist: Shortlist) -> Cell:
+        """One cell from the tallies in a region, all of which have the shortlist."""
+        whole, width = self.blank(shortlist), self.design.outputs.stop
+        for tally in self.tallies(region):
+            whole.gram += tally.gram
+            for (by, pairs), sums in zip(self._layout(shortlist), whole.sheets, strict=True):
+                for (own_by, own_pairs), raw in zip(self._layout(tally.shortlist), tally.sheets, strict=True):
+                    _, places, own_places = np.intersect1d(pairs @ (width, 1), own_pairs @ (width, 1), True, True)
+                    for place, own in zip(*np.nonzero(by[:, None] == own_by), strict=True):
+                        sums[place][:, places] += raw[own][:, own_places]
+        return Cell(region, float(whole.gram[0, 0]), whole)
+
     def _layout(self, shortlist: Shortlist) -> list[tuple[Ints, Ints]]:
         if shortlist not in self._layouts:
             self._layouts[shortlist] = shortlist.sheets(self.design)

@@ -1,7 +1,7 @@
 """Sums over rows that wait in a temporary file, so that memory does not grow with their number."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -25,12 +25,15 @@ class Spill:
         self._file.seek(0, os.SEEK_END)
         self._file.write(records.tobytes())
 
+    def chunks(self) -> Iterator[MemoryRows]:
+        self._file.seek(0)
+        while data := self._file.read(_CHUNK_BYTES - _CHUNK_BYTES % self._record.itemsize):
+            records = np.frombuffer(data, self._record)
+            yield MemoryRows(self.design, records["table"].copy(), records["bins"].copy(), np.ones(len(records)), ())
+
     def add_sums(self, requests: Sequence[Gram | Histogram], answers: Sequence[Floats]) -> None:
         """Adds these rows' part to each answer, in one pass over the file."""
-        self._file.seek(0)
-        while requests and (data := self._file.read(_CHUNK_BYTES - _CHUNK_BYTES % self._record.itemsize)):
-            records = np.frombuffer(data, self._record)
-            rows = MemoryRows(self.design, records["table"].copy(), records["bins"].copy(), np.ones(len(records)), ())
+        for rows in self.chunks() if requests else ():
             present = [number for number, request in enumerate(requests) if len(rows.rows(request.region))]
             for number, part in zip(present, rows.sums([requests[number] for number in present]), strict=True):
                 np.add(answers[number], part, out=answers[number])

@@ -1,9 +1,11 @@
 """What `update` starts from, in a table beside the feature table: the frozen recipe as JSON, and the ledger's cells."""
 
+import io
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from murena.compile.training import Folds
 from murena.database.connection import Session
 from murena.learn.design import Design, Regressor, Variable
-from murena.learn.ledger import Cell, Ledger, Shortlist
+from murena.learn.ledger import Cell, Ledger, Shortlist, Tally
 from murena.learn.sums import Cut
 from murena.mining.workspace import TABLE, Workspace
 from murena.model import features, schema
@@ -21,7 +23,7 @@ from murena.model.tree import Input
 
 LABEL = "recipe"
 _FORMAT = 1
-_FLOATS = "<f8"
+_BEFORE_VALUE = 25  # bytes of a binary COPY of one value
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,11 @@ def save(workspace: Workspace, baseline: Baseline, cells: Iterable[Cell]) -> Non
 
     def cell_row(part: int, cell: Cell) -> tuple[int, str, bytes | None]:
         tally = cell.tally
-        sums = b"".join(each.astype(_FLOATS).tobytes() for each in (tally.gram, *tally.sheets)) if tally else None
+        sums = _packed(tally) if tally else None
         return part, json.dumps(_plain((cell.region, cell.count, tally and tally.shortlist))), sums
 
     session.insert(table, [(0, json.dumps([_FORMAT, json.dumps(_plain(baseline))]), None)])
-    session.insert(table, (cell_row(part, cell) for part, cell in enumerate(cells, 1)))
+    session.insert(table, (cell_row(part, cell) for part, cell in enumerate(cells, 1)), ["int4", "text", "bytea"])
     workspace.measure(table)
 
 
@@ -82,10 +84,27 @@ def load_cells(session: Session, table: str, ledger: Ledger) -> None:
         region, count, shortlist = _rich(json.loads(about))
         cells.append(Cell(region, count, shortlist and ledger.blank(shortlist)))
         if tally := cells[-1].tally:
-            sums = np.frombuffer(session.value(f"select sums from {table} where part = {part}"), _FLOATS)
-            for each in (tally.gram, *tally.sheets):
-                each[...], sums = sums[: each.size].reshape(each.shape), sums[each.size :]
+            copied = b"".join(session.binary_rows(f"select sums from {table} where part = {part}"))
+            _unpack(copied[_BEFORE_VALUE:], tally)
     ledger.exchange(ledger.cells, cells)
+
+
+def _packed(tally: Tally) -> bytes:
+    """The Gram matrix; then for each sheet, which bins have sums, and those sums."""
+    file = io.BytesIO()
+    np.save(file, tally.gram)
+    for sheet in tally.sheets:
+        np.save(file, filled := sheet.any(axis=2))
+        np.save(file, sheet[filled])
+    return file.getvalue()
+
+
+def _unpack(data: bytes, tally: Tally) -> None:
+    read = partial(np.load, io.BytesIO(data), allow_pickle=False)
+    tally.gram[:] = read()
+    for sheet in tally.sheets:
+        filled = read()
+        sheet[filled] = read()
 
 
 def _plain(value: Any) -> Any:

@@ -15,7 +15,7 @@ from murena.learn.entropy import Entropy
 from murena.learn.guessing import Guess, guess
 from murena.learn.ledger import Cell, Ledger
 from murena.learn.memory import MemoryRows
-from murena.learn.regression import smoti_for
+from murena.learn.regression import RULES, smoti_for
 from murena.learn.spill import Spill
 from murena.learn.sums import Region, held_out_parts, ints
 from murena.mining.fetching import coded_columns, stream
@@ -23,7 +23,8 @@ from murena.mining.recipe import Recipe
 from murena.model.options import Options
 
 _GUESSED_LEAVES = 32
-_LEAST_ROOM = 8 << 20
+_GUESSED_STEP_CHARGE = 16.0  # a step that luck gives the sample says nothing about all rows
+_LEAST_ROOM = 32 << 20
 
 
 def ledger_of(recipe: Recipe, cells: Sequence[Cell] = ()) -> Ledger:
@@ -57,7 +58,8 @@ def boat_over(
     @cache
     def guessed(region: Region) -> list[Guess]:
         hierarchy, leaves = population.hierarchy, min(2 * (options.max_leaves or _GUESSED_LEAVES), _GUESSED_LEAVES)
-        criterion = Entropy(design, hierarchy, variables) if hierarchy else smoti_for(design, variables)
+        strict = replace(RULES, step_charge=_GUESSED_STEP_CHARGE)
+        criterion = Entropy(design, hierarchy, variables) if hierarchy else smoti_for(design, variables, strict)
         return guess(sampled(), criterion, region, leaves, options.seed)
 
     parts = held_out_parts(population.training.folds.count)
@@ -71,9 +73,12 @@ def boat_over(
 
 
 def room_to_keep(recipe: Recipe, options: Options) -> int:
-    """Bytes of tallies worth storing: no more than the rows take, and none where reading them all is as quick."""
-    rows = recipe.population.rows
-    return 0 if rows <= options.sample else max(_LEAST_ROOM, 8 * rows * (2 + len(recipe.features)))
+    """Bytes of tallies worth storing: about what the rows take, and none where reading them all is as quick."""
+    rows, bins = recipe.population.rows, recipe.design.n_bins
+    if rows <= options.sample or not len(bins):
+        return 0
+    # Empty bins are not stored.
+    return max(_LEAST_ROOM, int(8 * rows * (3 + len(bins)) * bins.max() / bins.mean()))
 
 
 def _tallied(design: Design) -> Design:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
-from murena.compile import changes, probes, quoting
+from murena.compile import changes, fingerprints, probes, quoting
 from murena.compile.features import feature_column
 from murena.compile.sums import Relation
 from murena.compile.training import DRAW
@@ -39,7 +39,7 @@ from murena.model.wording import Wording, counted
 
 log = logging.getLogger("murena")
 
-FEATURES = "features"
+FEATURES, FINGERPRINTS = "features", "fingerprints"
 _FINE_BINS_UP_TO = 5000  # rows; above, half as many bins do as well and cost half as much
 _SEARCH_SHARE, _BOOSTING_SHARE = 0.4, 0.6  # of a time limit, by when each must end
 
@@ -120,11 +120,17 @@ class Run:
             self.workspace.drop_all()  # a copy would show every reader the rows that this role saw
         elif options.search != "sample" and self.workspace.stores:
             with phase("baseline"):
+                self.fingerprints(recipe)
                 cells = source.settled(boat.room_to_keep(recipe, options)) if source else ()
                 baseline.save(self.workspace, frozen or self._frozen(recipe), cells)
         effort = source.effort() if source else None
         remarks = (_in_words(effort),) if effort else ()
         return Mined(replace(model, notes=tuple(notes)), self.workspace.kept, effort, remarks)
+
+    def fingerprints(self, recipe: Recipe) -> str:
+        select = fingerprints.select(recipe.population.training, recipe.features)
+        comments = {"": "For murena update: a hash of all that each training row's features read"}
+        return self.workspace.find(FINGERPRINTS) or self.workspace.keep(FINGERPRINTS, TABLE, select, comments)
 
     def strays(self, design: Design) -> tuple[float, tuple[float, ...]]:
         held_out, shares = self.session.row(changes.strays(self._sampled, design))

@@ -3,21 +3,22 @@
 import math
 from dataclasses import replace
 
-from murena.compile import changes
+from murena.compile import changes, fingerprints
+from murena.compile.joins import Restriction
 from murena.database.connection import Session
 from murena.learn.hierarchy import Hierarchy
 from murena.learn.ledger import Ledger
 from murena.mining import baseline, boat
 from murena.mining.baseline import Baseline
-from murena.mining.mine import FEATURES, Mined, Run, phase, running
+from murena.mining.mine import FEATURES, FINGERPRINTS, Mined, Run, phase, running
 from murena.mining.population import Population
 from murena.mining.recipe import Recipe
 from murena.mining.survey import Survey
 from murena.mining.workspace import TABLE, Workspace
-from murena.model.features import paths_of, refs_of
-from murena.model.wording import column_name, counted
+from murena.model.wording import column_name, counted, table_name
 
 _MOST_CHANGED = 0.5  # of the rows, by all updates under one recipe
+_FEW_SUSPECTS = 0.25
 _MOST_STRAYS = 0.02
 _MOST_HELD_OUT = 0.6
 
@@ -49,20 +50,16 @@ def thawed(frozen: Baseline, population: Population) -> Recipe:
 
 def _update(run: Run, old: Workspace) -> Mined | None:
     session, workspace, scope = run.session, run.workspace, run.survey.scope
-    kept, saved = old.find(FEATURES), old.find(baseline.LABEL)
-    if not (kept and saved and (frozen := baseline.load(session, saved))):
+    kept, saved, prints = (old.find(label) for label in (FEATURES, baseline.LABEL, FINGERPRINTS))
+    if not (kept and saved and prints and (frozen := baseline.load(session, saved))):
         raise Outgrown("this version has no feature table to compare with")
     _check_schema(frozen, run)
-    recipe = thawed(frozen, run.population)
-    training, rows = recipe.population.training, recipe.population.rows
+    recipe, rows = thawed(frozen, run.population), run.population.rows
     with phase("changes"):
-        today = training.select(dict(enumerate(recipe.features)), training.rows())
-        changed = workspace.keep(
-            "changes", TABLE, changes.differences(kept, today, scope, recipe.features, recipe.design)
-        )
+        changed = _changes(run, recipe, kept, prints)
         new, altered, gone = session.row(changes.counts(changed))
     if not new + altered + gone:
-        workspace.drop(changed)
+        workspace.drop_all()
         return None
     frozen = replace(frozen, changes=frozen.changes + new + altered + gone)
     if frozen.changes > _MOST_CHANGED * rows:
@@ -76,6 +73,23 @@ def _update(run: Run, old: Workspace) -> Mined | None:
     mined = run.finish(recipe, sample, frozen, ledger)
     news = f"Of {counted(rows, 'training row')}, {new:,} are new and {altered:,} changed; {gone:,} are gone."
     return replace(mined, remarks=(news, *mined.remarks))
+
+
+def _changes(run: Run, recipe: Recipe, kept: str, prints: str) -> str:
+    """Features are computed again only for the rows whose fingerprints differ, unless those are many."""
+    workspace, training, scope = run.workspace, recipe.population.training, run.survey.scope
+    suspects = workspace.keep("suspects", TABLE, fingerprints.differing(prints, run.fingerprints(recipe), scope))
+    run.session.run(f"analyze {suspects}")
+    among, rows = "true", training.rows()
+    if (count := run.session.value(f"select count(*) from {suspects}")) <= _FEW_SUSPECTS * recipe.population.rows:
+        among = fingerprints.among(suspects, scope)
+        rows = Restriction(f"{rows.condition} and {among}", count)
+    today = training.select(dict(enumerate(recipe.features)), rows)
+    changed = workspace.keep(
+        "changes", TABLE, changes.differences(kept, among, today, scope, recipe.features, recipe.design)
+    )
+    workspace.drop(suspects)
+    return changed
 
 
 def _patched_ledger(session: Session, recipe: Recipe, saved: str, kept: str, changed: str) -> Ledger:
@@ -93,13 +107,17 @@ def _check_schema(frozen: Baseline, run: Run) -> None:
     survey, population = run.survey, run.population
     if replace(frozen.scope, hubs=survey.scope.hubs) != survey.scope or frozen.key_types != run.key_types:
         raise Outgrown("the key, the target's type or the time rules have changed")
-    read = [*frozen.folds.groups, *(ref.column for feature in frozen.features for ref in refs_of(feature))]
-    arcs = [arc for feature in frozen.features for path in paths_of(feature) for arc in path]
-    for column in (*read, *(column for arc in arcs for column in arc.start + arc.end)):
+    read = fingerprints.reads(replace(survey.training, folds=frozen.folds), frozen.features)
+    for column in sorted(set().union(*read.values())):
         table = survey.catalog.tables.get(column.table)
-        is_barred = column != survey.scope.target and {column, column.table} & survey.roles.barred.keys()
-        if not table or table.columns.get(column.name) != column or is_barred:
+        if (
+            not (table and table.readable)
+            or table.columns.get(column.name) != column
+            or column.name in table.unreadable
+        ):
             raise Outgrown(f"{column_name(column)} is gone, has another type or may no longer be read")
+        if table.row_security:
+            raise Outgrown(f"{table_name(column.table)} now has row security")
     if (set(frozen.classes), set(frozen.label_parents)) != (set(population.classes), set(population.label_parents)):
         raise Outgrown("the classes have changed")
 

@@ -1,0 +1,102 @@
+"""Time and driver memory of the three searches and of `update`, on meters with four readings each.
+
+It works in a database of its own, on the server that MURENA_DB or libpq's variables name, and drops it afterwards.
+"""
+
+import argparse
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+
+SEARCHES = ("sample", "boat", "sql")
+FULL_SIZE = 5_000_000
+
+BILL = """2 * size + 0.5 * coalesce(used, 0) + 10 * (random() - 0.5)
+    + case when tariff = 'night' then 40 - 5 * age when floor > 12.3 then 3 * age - 25 else 3 * age end"""
+TABLES = """
+    select setseed(0.5);
+    create table reading as
+        select id, ceil({rows} * random())::int as meter_id, 20 * random() as litres, random() as pressure
+        from generate_series(1, 4 * {rows}) id;
+    create table meter as
+        select id, size, age, floor, tariff, height, colour, {bill} as bill
+        from (select id, 10 * random() as size, 10 * random() as age, 20 * random() as floor, random() as height,
+                (array['day', 'flat', 'night'])[ceil(3 * random())] as tariff,
+                (array['red', 'green', 'blue', 'grey'])[ceil(4 * random())] as colour
+            from generate_series(1, {rows}) id) m
+        left join (select meter_id as id, sum(litres) as used from reading group by 1) r using (id);
+    alter table meter add primary key (id);
+    alter table reading add primary key (id), add foreign key (meter_id) references meter on delete cascade;
+    create index on reading (meter_id)"""
+# A quarter of a percent each: deleted, inserted, changed in their own row, and changed in a related row.
+CHANGE = """
+    delete from meter where id % 400 = 0;
+    insert into meter select -id, size, age, floor, tariff, height, colour, bill from meter where id % 400 = 1;
+    insert into reading select -id, -meter_id, litres, pressure from reading where meter_id % 400 = 1;
+    update meter set size = size / 2, bill = bill - size where id % 400 = 2;
+    update reading set litres = litres + 1 where meter_id % 400 = 3"""
+
+
+@contextmanager
+def database() -> Iterator[tuple[str, psycopg.Connection]]:
+    server, name = os.environ.get("MURENA_DB", ""), f"murena_scale_{secrets.token_hex(4)}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"create database {name} template template0")
+        try:
+            address = make_conninfo(server, dbname=name)
+            with psycopg.connect(address, autocommit=True) as connection:
+                yield address, connection
+        finally:
+            admin.execute(f"drop database {name} with (force)")
+
+
+def murena(address: str, *arguments: str) -> tuple[float, float, dict]:
+    """Seconds, peak memory in MB, and the command's answer."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "murena", *arguments, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"MURENA_DB": address}) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"murena {' '.join(arguments)} failed.")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return time.perf_counter() - started, megabytes, json.loads(output)
+
+
+def measure(rows: int, searches: list[str]) -> Iterator[tuple[str, float, float, dict]]:
+    with database() as (address, connection):
+        connection.execute(TABLES.format(rows=rows, bill=BILL))
+        connection.execute("vacuum analyze")
+        for search in searches:
+            arguments = "mine", "--target", "meter.bill", "--name", search, "--search", search
+            yield f"mine --search {search}", *murena(address, *arguments)
+        if "boat" in searches:
+            connection.execute(CHANGE)
+            connection.execute("vacuum analyze")
+            yield "update after a 1% change", *murena(address, "update", "boat")
+            yield "update with no change", *murena(address, "update", "boat")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[FULL_SIZE // 10], help="numbers of meters")
+    parser.add_argument("--full", action="store_true", help=f"{FULL_SIZE // 10:,} and {FULL_SIZE:,} meters")
+    parser.add_argument("--search", nargs="+", choices=SEARCHES, default=SEARCHES)
+    arguments = parser.parse_args()
+    print("| Meters | Command | Seconds | Peak MB | Leaves | RMSE | Notes |\n|---|---|---|---|---|---|---|")
+    for rows in (FULL_SIZE // 10, FULL_SIZE) if arguments.full else arguments.rows:
+        for command, seconds, megabytes, answer in measure(rows, arguments.search):
+            cells = f"{seconds:.1f} | {megabytes:.0f} | {answer['leaves']} | {answer['validation']['rmse']:.3f}"
+            print(f"| {rows:,} | {command} | {cells} | {' '.join(answer['notes'])} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

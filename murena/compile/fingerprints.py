@@ -1,0 +1,85 @@
+"""For each training row, a 64-bit hash of all that its features could read. It costs far less than they do.
+
+Conditions, windows and times are ignored, so a fingerprint may change when no feature does, but not the reverse.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+from murena.compile import quoting
+from murena.compile.features import key_columns
+from murena.compile.joins import aliased, matching, names
+from murena.compile.training import Training
+from murena.model.features import Feature, paths_of, refs_of
+from murena.model.schema import Column, Kind, Path
+from murena.model.scope import Scope
+
+_PRINT = "_fingerprint"
+
+Reads = dict[Path, set[Column]]
+
+
+def reads(training: Training, features: Sequence[Feature]) -> Reads:
+    """The columns that a feature table depends on, at each path and at every path on the way there."""
+    scope = training.scope
+    found: Reads = {(): {scope.target, *scope.key, *training.folds.groups, *filter(None, [scope.as_of])}}
+    for feature in features:
+        refs, paths = list(refs_of(feature)), paths_of(feature)
+        refs += [gate.ref for path in paths for gate in scope.gates(path, refs)]
+        for path in (*paths, *(ref.path for ref in refs)):
+            for length, arc in enumerate(path):
+                found[path[:length]].update(arc.start)
+                found.setdefault(path[: length + 1], set()).update(arc.end)
+        for ref in refs:
+            found[ref.path].add(ref.column)
+    return found
+
+
+def select(training: Training, features: Sequence[Feature]) -> str:
+    """The key and the fingerprint. Each table is reduced before it is joined, so that no row is multiplied."""
+    scope = training.scope
+    hashed, rows = _hashed(scope, reads(training, features), (), training.condition())
+    return f"select {', '.join(f't.{column}' for column in key_columns(scope))}, {hashed} as {_PRINT} from {rows}"
+
+
+def differing(old: str, new: str, scope: Scope) -> str:
+    """The keys that are in only one of two tables of fingerprints, or have another in each."""
+    key = ", ".join(key_columns(scope))
+    return f"select {key} from {old} o full join {new} n using ({key}) where o.{_PRINT} is distinct from n.{_PRINT}"
+
+
+def among(keys: str, scope: Scope) -> str:
+    key = ", ".join(key_columns(scope))
+    return f"({key}) in (select {key} from {keys})"
+
+
+def _hashed(scope: Scope, read: Reads, path: Path, condition: str) -> tuple[str, str]:
+    """The hash of one row at the end of the path, with all that hangs on it, and the FROM clause for that."""
+    columns, table = sorted(read[path]), path[-1].table if path else scope.table
+    listed = ", ".join(quoting.identifier(column.name) for column in columns)
+    rows = f"(select {listed} from {quoting.relation(table)} where {condition}) t"
+    parts = [
+        ("hashfloat8extended", f"coalesce({_named(column)}::float8, 'NaN')")
+        if column.kind is Kind.FLOAT
+        else ("hashtextextended", f"""coalesce('=' || {_named(column)}::text, '') collate "C\"""")
+        for column in columns
+    ]
+    for number, below in enumerate(each for each in sorted(read) if each and each[:-1] == path):
+        arc = below[-1]
+        filters = quoting.every(quoting.user_condition(sql) for filtered, sql in scope.filters if filtered == arc.table)
+        hashed, related = _hashed(scope, read, below, filters)
+        ends = [_named(column) for column in arc.end]
+        on = matching(names(f"b{number}.k", len(ends)), [_named(column) for column in arc.start])
+        total = f"select {', '.join(aliased(ends, 'k'))}, sum({hashed}) as h from {related} group by {', '.join(ends)}"
+        rows += f"\nleft join ({total}) b{number} on {on}"
+        parts.append(("hash_numeric_extended", f"coalesce(b{number}.h, 1)"))
+    hashed = "0::bigint"
+    for place, (function, value) in enumerate(parts):
+        # The hash of a zero is its seed, so each place stirs in a constant of its own.
+        salt = int.from_bytes(hashlib.sha256(str(place).encode()).digest()[:7])
+        hashed = f"{function}({value}, {hashed} # {salt})"
+    return hashed, rows
+
+
+def _named(column: Column) -> str:
+    return f"t.{quoting.identifier(column.name)}"
