@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import psycopg
@@ -97,6 +97,11 @@ class Session:
             with cursor.copy(f"copy ({sql}) to stdout (format binary)".encode()) as copy:
                 yield from copy
 
+    def cancel(self) -> None:
+        """Stop the running statement, from another thread."""
+        with suppress(psycopg.Error):
+            self._driver.cancel_safe(timeout=5)
+
     @contextmanager
     def attempt(self, complaint: str) -> Iterator[None]:
         """Statements built from the user's own text. If the server finds them malformed, the user is told which."""
@@ -109,14 +114,19 @@ class Session:
 
 
 @contextmanager
-def transaction(engine: sqlalchemy.Engine, *, read_only: bool = False, snapshot: bool = True) -> Iterator[Session]:
-    """Everything or nothing. With `snapshot`, every statement sees the same data. Settings end with it."""
+def transaction(
+    engine: sqlalchemy.Engine, *, read_only: bool = False, snapshot: bool = True, first: str = ""
+) -> Iterator[Session]:
+    """Everything or nothing. With `snapshot`, every statement sees the same data. Settings end with it.
+
+    `first` is SQL to run before any query.
+    """
     mode = f"isolation level {'repeatable read' if snapshot else 'read committed'}{', read only' if read_only else ''}"
     settings = "".join(f"set local {name} = '{value}'; " for name, value in _SETTINGS.items())
     try:
         with _connect(engine) as connection, connection.begin():
             session = Session(connection)
-            session.run(f"set transaction {mode}; {settings}{_DEFAULTS}")
+            session.run(f"set transaction {mode}; {first}; {settings}{_DEFAULTS}")
             yield session
     except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
         raise _explained(getattr(error, "orig", error)) from None

@@ -25,6 +25,8 @@ class Learnt:
     columns: Ints
     """The columns of the Gram matrices in the tree."""
     ridge: float
+    noise: float
+    """The residual variance of the tree before pruning."""
     held_out: list[Piece]
     """For held-out rows, the predictions of trees that never saw them."""
 
@@ -64,7 +66,7 @@ def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
         for piece in Terms(trial.pruned(setting), columns, design).fit(setting.ridge).pieces
     ]
     pruned = Elimination(terms, limit).pruned(setting)
-    return Learnt(Terms(pruned, columns, design).fit(setting.ridge), columns, setting.ridge, pieces)
+    return Learnt(Terms(pruned, columns, design).fit(setting.ridge), columns, setting.ridge, noise, pieces)
 
 
 def quick_tree(
@@ -74,9 +76,10 @@ def quick_tree(
     criterion, outputs = smoti_for(source.design, variables, rules), len(source.design.outputs)
     (root,) = grow(source, criterion, [()], max_leaves)
     terms = Terms(root, criterion.columns, source.design)
-    setting = Setting(charge * _noise(terms, float(np.trace(root.gram[-outputs:, -outputs:]))), 1.0)
+    noise = _noise(terms, float(np.trace(root.gram[-outputs:, -outputs:])))
+    setting = Setting(charge * noise, 1.0)
     fit = Terms(Elimination(terms, max_leaves).pruned(setting), criterion.columns, source.design).fit(setting.ridge)
-    return Learnt(fit, criterion.columns, setting.ridge, [])
+    return Learnt(fit, criterion.columns, setting.ridge, noise, [])
 
 
 def line_fit(source: Source) -> list[Piece]:

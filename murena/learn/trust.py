@@ -17,10 +17,12 @@ SLACK = 1.3  # the measure is itself noisy
 LUCK = 2.0  # variances: what the best of several useless variables gains
 
 
-def with_trust(source: Source, pieces: Sequence[Piece], priors: Floats, times: Sequence[int]) -> Design:
-    """`pieces` give the residual, `priors` each variable's trust beforehand, and `times` the variables that are dates.
+def with_trust(
+    source: Source, pieces: Sequence[Piece], priors: Floats, tolls: Floats | float, times: Sequence[int]
+) -> Design:
+    """`pieces` give the residual, `priors` are the variables' trust, and `tolls` are added to their luck.
 
-    Groups are the blocks that folds are made of, and the bins of each date.
+    Groups are the blocks that folds are made of, and the bins of each variable in `times`.
     """
     design = source.design
     lines, outputs = len(design.regressors), min(len(design.outputs), 3)
@@ -37,7 +39,7 @@ def with_trust(source: Source, pieces: Sequence[Piece], priors: Floats, times: S
     effects = np.max([_design_effects(groups, lines, outputs) for groups in sum(others, first)], axis=0)
     variables = ints([regressor.input.feature for regressor in design.regressors])
     means = np.bincount(variables, effects, len(priors)) / np.maximum(np.bincount(variables, None, len(priors)), 1)
-    luck = (LUCK * np.maximum(means / SLACK - 1, 0.0)).round(2).tolist()
+    luck = (tolls + LUCK * np.maximum(means / SLACK - 1, 0.0)).round(2).tolist()
     judged = zip(design.variables, priors.tolist(), luck, strict=True)
     return replace(design, variables=tuple(replace(each, trust=trust, luck=lucky) for each, trust, lucky in judged))
 

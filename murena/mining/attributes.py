@@ -94,6 +94,8 @@ class Attributes:
             )
             values = [value for end in ends for value in self._values_at(end)]
             reach = self._reaches[path] = Reach(path, [], [], [], [])
+            if walk.table_at(path) == walk.home:  # siblings are like the target rows, which are cheaper to look at
+                self._profile((), [value for end in walk.lookups(()) for value in self._values_at(end)])
             self._profile(path, values, reach)
             for value in values:
                 self._file(reach, value)
@@ -155,7 +157,7 @@ class Attributes:
         if not wanted and not scope.is_dated(path):
             return
         most = _ROWS if path else _OWN_ROWS
-        rows = self._population.sample(int(np.clip(1.5 * most / max(walk.fan_out(path), 0.1), 24, _OWN_ROWS)))
+        rows = self._population.sample(int(np.clip(1.5 * most / max(walk.fan_out(path), 0.1), 12, _OWN_ROWS)))
         keys = self._survey.catalog.tables[walk.table_at(path)].keys
         identity = [column for column in (keys[0] if keys else ()) if column not in self._survey.roles.barred]
         for start in range(0, max(len(wanted), 1), _MOST_VALUES):

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from murena.learn.design import Floats
 from murena.learn.regression import line_fit
 from murena.learn.sums import Piece, Rows
 from murena.learn.trust import with_trust
@@ -33,11 +34,16 @@ def complexity(feature: Feature) -> float:
     return SCALE * extra
 
 
-def cautious(rows: R, features: Sequence[Feature], pieces: Sequence[Piece] | None = None) -> R:
-    """The same rows, with each variable's trust set. `pieces` give a residual; by default a few lines do."""
+def cautious(
+    rows: R, features: Sequence[Feature], pieces: Sequence[Piece] | None = None, tolls: Floats | float = 0.0
+) -> R:
+    """The same rows, with each variable's trust set. `pieces` give a residual; by default a few lines do.
+
+    `tolls` are further gains to be earned, in residual variances.
+    """
     priors = 1 / (1 + np.array([complexity(feature) for feature in features]))
     dates = [number for number, feature in enumerate(features) if _is_own_date(feature)][:2]
-    return rows.redesigned(with_trust(rows, pieces or line_fit(rows), priors, dates))
+    return rows.redesigned(with_trust(rows, pieces or line_fit(rows), priors, tolls, dates))
 
 
 def _is_own_date(feature: Feature) -> bool:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +14,7 @@ from murena.compile.features import feature_column
 from murena.compile.sums import Relation
 from murena.compile.training import DRAW
 from murena.database.connection import Session
+from murena.database.relay import relay_for
 from murena.learn.boat import Boat, Effort
 from murena.learn.design import MAX_POINTS, Design
 from murena.learn.ledger import Ledger
@@ -27,7 +29,7 @@ from murena.mining.learners import Learner
 from murena.mining.population import Population, population_of
 from murena.mining.recipe import Recipe
 from murena.mining.residuals import ResidualViews
-from murena.mining.sampling import DriverSampler, Sampler, ServerSampler, categories_of, memory_rows, server_design
+from murena.mining.sampling import DriverSampler, ServerSampler, categories_of, memory_rows, server_design
 from murena.mining.server_rows import ServerRows
 from murena.mining.survey import Survey
 from murena.mining.survey import survey as take_survey
@@ -141,15 +143,13 @@ class Run:
         return [wording.feature(feature) for feature in self._features]
 
     def _search(self) -> list[Feature]:
-        most = min(search.ROWS, self.options.sample)
-        rows = self.population.sample(most, searchable=True)
-        sampler: Sampler = (
-            ServerSampler(self.workspace, self.population, rows, self._attributes)
-            if self.options.search == "sql"
-            else DriverSampler(self.session, self.population, rows, self._attributes)
-        )
-        size = min(most, self.population.rows)
-        return search.Search(self.survey, self._attributes, sampler, size, lambda: self._expired(_SEARCH_SHARE)).run()
+        with relay_for(self.session) as relay:
+            shared = self.population, self._attributes, self.survey.walk
+            in_server = self.options.search == "sql"
+            sampler = (
+                partial(ServerSampler, self.workspace, *shared) if in_server else partial(DriverSampler, relay, *shared)
+            )
+            return search.Search(self.survey, self._attributes, sampler, lambda: self._expired(_SEARCH_SHARE)).run()
 
     def _sample(self) -> tuple[Recipe, Rows]:
         """The sample fixes the bins. Where all rows are needed anyway, it is drawn from the feature table."""

@@ -1,21 +1,24 @@
 """Features for a sample of the training rows, as a source of sums: in the driver, or left in the server."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from murena.compile import sums
-from murena.compile.joins import Restriction
 from murena.database.connection import Session
+from murena.database.relay import Relay
 from murena.learn.design import Design, Floats, Summary, design_for, fractions, summarize
 from murena.learn.memory import MemoryRows
 from murena.learn.sums import Rows
 from murena.mining.attributes import Attributes
+from murena.mining.costs import Costs
 from murena.mining.fetching import Categories, coded_columns, fetch
 from murena.mining.population import Population
 from murena.mining.server_rows import ServerRows
+from murena.mining.walk import Walk
 from murena.mining.workspace import Workspace
 from murena.model.features import Aggregate, Feature, Value
 
@@ -23,6 +26,8 @@ _SCREENING_POINTS = 33
 
 
 class Sampler(Protocol):
+    costs: Costs
+
     def source(self, features: Sequence[Feature]) -> AbstractContextManager[Rows]:
         """The sample, with one variable for each feature."""
 
@@ -52,41 +57,54 @@ def server_design(
     return design_for(features, categories, len(classes) or target)
 
 
-class DriverSampler:
-    """Fetches each feature once."""
+class _Sample:
+    """At most so many of the rows that the search may look at."""
 
-    def __init__(self, session: Session, population: Population, rows: Restriction, attributes: Attributes) -> None:
-        self._session, self._population, self._rows, self._attributes = session, population, rows, attributes
+    def __init__(self, population: Population, attributes: Attributes, walk: Walk, most: int) -> None:
+        self._attributes, self._classes = attributes, population.classes
+        self._rows = population.sample(most, searchable=True)
+        self.costs = Costs(population.training.scope, walk, min(most, population.rows)).for_screening()
+        self._training = replace(population.training, scope=self.costs.scope)
+
+    def _select(self, features: Sequence[Feature]) -> str:
+        return self._training.select(dict(enumerate(features)), self._rows)
+
+
+class DriverSampler(_Sample):
+    """Fetches each feature once, on two connections where that is worth it."""
+
+    def __init__(self, relay: Relay, population: Population, attributes: Attributes, walk: Walk, most: int) -> None:
+        super().__init__(population, attributes, walk, most)
+        self._relay = relay
         self._values: dict[Feature, Floats] = {}
         self._folds = self._target = np.zeros(0)
 
     @contextmanager
     def source(self, features: Sequence[Feature]) -> Iterator[MemoryRows]:
-        classes = self._population.classes
         if new := [feature for feature in features if feature not in self._values]:
-            select = self._population.training.select(dict(enumerate(new)), self._rows)
-            self._folds, self._target, values = fetch(
-                self._session, f"({select})", classes, categories_of(new, self._attributes)
-            )
-            self._values |= zip(new, values, strict=True)
+            parts = self.costs.halves(new)
+            answers = self._relay.run([self._fetcher(part) for part in parts])
+            for part, (self._folds, self._target, values) in zip(parts, answers, strict=True):
+                self._values |= zip(part, values, strict=True)
         self._values = {feature: self._values[feature] for feature in features}
+        values, categories = list(self._values.values()), categories_of(features, self._attributes)
+        yield memory_rows(self._folds, self._target, values, categories, len(self._classes), _SCREENING_POINTS)
+
+    def _fetcher(self, features: Sequence[Feature]) -> Callable[[Session], tuple[Floats, Floats, list[Floats]]]:
         categories = categories_of(features, self._attributes)
-        yield memory_rows(
-            self._folds, self._target, list(self._values.values()), categories, len(classes), _SCREENING_POINTS
-        )
+        return lambda session: fetch(session, f"({self._select(features)})", self._classes, categories)
 
 
-class ServerSampler:
-    def __init__(self, workspace: Workspace, population: Population, rows: Restriction, attributes: Attributes) -> None:
-        self._workspace, self._population, self._rows, self._attributes = workspace, population, rows, attributes
+class ServerSampler(_Sample):
+    def __init__(
+        self, workspace: Workspace, population: Population, attributes: Attributes, walk: Walk, most: int
+    ) -> None:
+        super().__init__(population, attributes, walk, most)
+        self._workspace = workspace
 
     @contextmanager
     def source(self, features: Sequence[Feature]) -> Iterator[ServerRows]:
-        session, classes = self._workspace.session, self._population.classes
-        with self._workspace.scratch(
-            self._population.training.select(dict(enumerate(features)), self._rows)
-        ) as relation:
-            design = server_design(
-                session, relation, classes, categories_of(features, self._attributes), _SCREENING_POINTS
-            )
-            yield ServerRows(session, sums.Relation.of(relation, design, classes))
+        session, categories = self._workspace.session, categories_of(features, self._attributes)
+        with self._workspace.scratch(self._select(features)) as relation:
+            design = server_design(session, relation, self._classes, categories, _SCREENING_POINTS)
+            yield ServerRows(session, sums.Relation.of(relation, design, self._classes))

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from murena.model.hashing import hashed_once
 from murena.model.schema import Column, Path
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Ref:
     """A column of the row at the end of a path."""
@@ -28,6 +30,7 @@ class Reading(StrEnum):
     HOUR = "hour"
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Value:
     reading: Reading
@@ -53,6 +56,7 @@ class Condition:
     operand: str | float | None = None
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Graph:
     """The rows at the end of `path`, whose last arc is to-many, that meet every condition.
@@ -88,6 +92,7 @@ class Reduction(StrEnum):
         return self in (Reduction.LATEST, Reduction.SINCE_LAST, Reduction.SINCE_FIRST)
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Aggregate:
     graph: Graph

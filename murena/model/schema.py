@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from murena.model.hashing import hashed_once
+
 
 class Kind(StrEnum):
     """How a column's values are read. Domains count as their base type."""
@@ -39,6 +41,7 @@ class Table:
     name: str
 
 
+@hashed_once
 @dataclass(frozen=True, order=True)
 class Column:
     table: Table
@@ -55,6 +58,7 @@ class Link:
     unique: bool = False
 
 
+@hashed_once
 @dataclass(frozen=True, order=True)
 class Arc:
     """A link followed in one direction: `down` goes from the parent to its children."""

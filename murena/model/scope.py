@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from murena.model.features import Ref
+from murena.model.hashing import hashed_once
 from murena.model.schema import Column, Path, Table, anchor_of
 
 DAY = 86400.0
@@ -11,6 +12,7 @@ DAY = 86400.0
 _INSTANT = 5e-7
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Gate:
     """Something is visible to a target row only if `ref` plus `shift` seconds is earlier than its as-of time.
