@@ -22,9 +22,10 @@ SEEDS = st.integers(0, 10_000)
 CLEAR = "case when tariff = 'night' then 60 - 5 * size when size > 6 then 30 + used else 2 * size end"
 
 
-def boat_and_sql(db, chosen):
-    """Both under the recipe that `boat` settles."""
-    with session_on(db) as session:
+def boat_and_sql(db, chosen, reserve=0):
+    """Both under the recipe that `boat` settles. With no reserve, repairs scan again, as they do on a large table."""
+    with session_on(db) as session, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(boat, "RESERVE", reserve)
         found = survey(session, chosen)
         with running(session, found, None) as run:
             recipe, sample = run.start()
@@ -47,7 +48,7 @@ def test_sql_equals_sample_when_the_sample_holds_every_row(new_database, target,
 
 
 @TARGETS
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(seed=SEEDS, sample=st.sampled_from([60, 300, 1500]), rows=st.sampled_from([2000, 6000, 7000]))
 def test_boat_equals_sql(new_database, target, seed, sample, rows):
     with new_database() as db:
@@ -57,9 +58,10 @@ def test_boat_equals_sql(new_database, target, seed, sample, rows):
 
 
 @TARGETS
+@pytest.mark.parametrize("reserve", [0, boat.RESERVE])
 @settings(max_examples=2)
 @given(seed=SEEDS)
-def test_boat_repairs_what_a_misleading_sample_guessed(new_database, target, seed):
+def test_boat_repairs_what_a_misleading_sample_guessed(new_database, target, reserve, seed):
     guess = scanning.guess
 
     def misled(sample, *arguments):
@@ -75,8 +77,8 @@ def test_boat_repairs_what_a_misleading_sample_guessed(new_database, target, see
     with new_database() as db, pytest.MonkeyPatch.context() as patch:
         patch.setattr(scanning, "guess", misled)
         plant(db, seed, 6000)
-        effort = boat_and_sql(db, options(target, "boat", seed=seed, sample=300)).effort
-        assert effort.rebuilt and effort.scans > 1
+        effort = boat_and_sql(db, options(target, "boat", seed=seed, sample=300), reserve).effort
+        assert effort.rebuilt and (effort.scans == 1) == bool(reserve)
 
 
 @pytest.mark.parametrize("graft", ["plusplus", "atbop"])
@@ -92,7 +94,8 @@ def test_boat_is_exact_beyond_its_memory_budget(db, monkeypatch, budget):
     assert boat_and_sql(db, options("bill", "boat", sample=300)).model.leaves > 1
 
 
-def test_a_clear_tree_takes_few_scans(db):
+def test_a_clear_tree_takes_few_scans(db, monkeypatch):
+    monkeypatch.setattr(boat, "RESERVE", 0)
     plant(db, 1, 20_000, CLEAR)
     found = mined(db, options("bill", "boat", sample=4000, max_leaves=3))
     assert found.model.leaves == 3

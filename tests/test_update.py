@@ -11,7 +11,7 @@ import murena
 from murena.compile import fingerprints
 from murena.compile.training import Training
 from murena.database.connection import Session
-from murena.mining import baseline
+from murena.mining import baseline, boat
 from murena.mining.mine import running
 from murena.mining.survey import survey
 from murena.mining.update import thawed
@@ -74,6 +74,7 @@ def test_update_of_a_sql_model_equals_a_rebuild(db):
 
 
 def test_only_changed_rows_leave_the_server(db, monkeypatch):
+    monkeypatch.setattr(boat, "room_to_keep", lambda *_: 1 << 30)  # every leaf keeps its sums, as in a large table
     plant(db, 1, 20_000, CLEAR)
     client = mine(db, sample=2000, max_leaves=2)
     db.sql("update meter set bill = bill + 1 where id <= 100; delete from meter where id between 101 and 150")

@@ -20,6 +20,12 @@ from murena.learn.sums import FOLD, Cut, Gram, Histogram, Region, ints, totals
 BUDGET = 256 << 20
 """Bytes of tallies. The rows of cells beyond it are held in the spill."""
 
+RESERVE = 512 << 20
+"""Bytes. A table this small is copied to a temporary file by the first scan, and needs no second.
+
+It is in such tables that chance still sways the shortlists, so that guesses often fail.
+"""
+
 _MOST_READS = 3
 _BATCH_BYTES = 8 << 20
 
@@ -44,6 +50,7 @@ class Boat:
         self,
         ledger: Ledger,
         spill: Spill,
+        reserve: Spill,
         scan: Scan,
         guess: Callable[[Region], list[Guess]],
         parts: Sequence[Cut],
@@ -51,6 +58,7 @@ class Boat:
     ) -> None:
         self._ledger, self._spill, self._scan, self._guess = ledger, spill, scan, guess
         self._parts, self._few = parts, few
+        self._reserve, self._has_reserve = reserve, False
         self._asked: dict[Region, Shortlist] = {}
         self._nodes: set[Region] = set()
         self._failed: set[Region] = set()
@@ -135,16 +143,23 @@ class Boat:
                 room -= shortlist.size(self.design)
                 cells[-1].tally, cells[-1].is_held = self._ledger.blank(shortlist), False
         self._ledger.exchange([], cells)
-        self._scans += 1
-        for rows in self._scan([cell.region for cell in failures]):
-            self._rows += len(rows.table)
+        for rows in self._reserve.chunks() if self._has_reserve else self._scanned(list(failures)):
             self._ledger.add(rows, cells)
             self._spill.add(
                 rows, np.concatenate([ints([]), *(rows.rows(each.region) for each in cells if each.is_held)])
             )
 
+    def _scanned(self, cells: Sequence[Cell]) -> Iterator[MemoryRows]:
+        self._scans += 1
+        self._has_reserve = not cells[0].region and self._few < cells[0].count <= RESERVE / self._reserve.row_size
+        for rows in self._scan([cell.region for cell in cells]):
+            self._rows += len(rows.table)
+            if self._has_reserve:
+                self._reserve.add(rows, rows.rows(()))
+            yield rows
+
     def _plan(self, cell: Cell, asked: dict[Region, Shortlist]) -> Iterator[Guess]:
-        if cell.count <= self._few or cell.reads + 1 >= _MOST_READS:
+        if self._has_reserve or cell.count <= self._few or cell.reads + 1 >= _MOST_READS:
             yield Guess(cell.region, None, 0.0)
             return
         needed = reduce(or_, asked.values(), cell.tally.shortlist if cell.tally else Shortlist())

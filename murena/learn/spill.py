@@ -18,6 +18,7 @@ class Spill:
         self.design, self._file = design, file
         shapes = [("table", "f8", (design.outputs.stop,)), ("bins", "u1", (len(design.variables) + 1,))]
         self._record = np.dtype(shapes, align=True)
+        self.row_size = self._record.itemsize
 
     def add(self, rows: MemoryRows, chosen: Ints) -> None:
         records = np.zeros(len(chosen), self._record)
@@ -27,7 +28,7 @@ class Spill:
 
     def chunks(self) -> Iterator[MemoryRows]:
         self._file.seek(0)
-        while data := self._file.read(_CHUNK_BYTES - _CHUNK_BYTES % self._record.itemsize):
+        while data := self._file.read(_CHUNK_BYTES - _CHUNK_BYTES % self.row_size):
             records = np.frombuffer(data, self._record)
             yield MemoryRows(self.design, records["table"].copy(), records["bins"].copy(), np.ones(len(records)), ())
 

@@ -64,8 +64,8 @@ def boat_over(
 
     parts = held_out_parts(population.training.folds.count)
     try:
-        with tempfile.TemporaryFile() as file:
-            yield Boat(ledger, Spill(design, file), scan, guessed, parts, options.sample)
+        with tempfile.TemporaryFile() as held, tempfile.TemporaryFile() as reserve:
+            yield Boat(ledger, Spill(design, held), Spill(design, reserve), scan, guessed, parts, options.sample)
     except OSError as error:
         raise DataError(
             f"Cannot hold rows in a temporary file: {error.strerror}. Point TMPDIR at a folder with more room."
