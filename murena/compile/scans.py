@@ -5,18 +5,19 @@
 * Running, through hubs: sort related rows and target rows together by time, and read off running totals.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from murena.compile import quoting, values
-from murena.compile.joins import NEVER, Joins, TargetRows, aliased, names
+from murena.compile.joins import Joins, TargetRows, aliased, names
 from murena.compile.partials import Partial
 from murena.model.features import Comparison
 from murena.model.schema import Path, anchor_of
 from murena.model.scope import Gate, Scope
 
-_FEW_PARTIALS = 3
+_LATERAL_EFFORT = 16  # in the units of `values.effort`; it also rules out a parallel plan
 
 
 @dataclass(frozen=True)
@@ -47,22 +48,28 @@ class Scan:
 
 
 class _Row:
-    """The expressions of one joined row. Where many aggregates read them, each is computed only once."""
+    """The expressions of one joined row. Costly ones that many aggregates read are computed only once."""
 
-    def __init__(self, joins: Joins, partials: Sequence[Partial]) -> None:
+    def __init__(self, joins: Joins) -> None:
         self.joins = joins
-        self._inline = len(partials) <= _FEW_PARTIALS
-        self._names: dict[str, str] = {}
+        self._marks: dict[str, str] = {}
 
     def shared(self, sql: str) -> str:
-        return sql if self._inline else "x." + self._names.setdefault(sql, f"v{len(self._names)}")
+        """A mark that `select` replaces. No name or value can hold a NUL."""
+        return self._marks.setdefault(sql, f"\0{len(self._marks)}\0")
 
-    def sql(self) -> str:
-        if not self._names:
-            return self.joins.sql()
+    def select(self, columns: str) -> str:
+        """Up to the end of the FROM clause."""
+        pieces, expressions = columns.split("\0"), list(self._marks)
+        uses = Counter(map(int, pieces[1::2]))
+        waste = {n: (count - 1) * values.effort(expressions[n]) for n, count in uses.items()}
+        once = [n for n in uses if waste[n]] if sum(waste.values()) > _LATERAL_EFFORT else []
+        written = dict(enumerate(expressions)) | {n: f"x.v{n}" for n in once}
+        pieces[1::2] = [written[int(n)] for n in pieces[1::2]]
         # OFFSET 0 keeps the expressions from being inlined again; LATERAL still lets a key reach the tables.
-        computed = ", ".join(f"{sql} as {name}" for sql, name in self._names.items())
-        return f"{self.joins.sql()}\n  cross join lateral (select {computed} offset 0) x"
+        computed = ", ".join(f"{expressions[n]} as v{n}" for n in once)
+        lateral = f"\n  cross join lateral (select {computed} offset 0) x" if once else ""
+        return f"select {''.join(pieces)}\n  from {self.joins.sql()}{lateral}"
 
 
 def _anchor(target: Joins, path: Path) -> list[str]:
@@ -82,14 +89,16 @@ def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: t
     """Related rows grouped by foreign key and, if there are gates, by the time `known`."""
     root = path[: len(anchor_of(path)) + 1]
     joins = Joins(rows, root, path)
-    row = _Row(joins, partials)
+    row = _Row(joins)
     keys = [joins.column(root, column) for column in root[-1].end]
-    groups, where = aliased(keys, "k"), []
+    columns, groups, where = aliased(keys, "k"), list(keys), []
     known = row.shared(joins.known(gates)) if gates else ""
     if gates:
-        groups.append(f"{known} as known")
+        # Grouping by the times as they are leaves one conversion for each group rather than each row.
+        columns.append(f"{joins.known(gates)} as known")
+        groups += [joins.column(gate.ref.path, gate.ref.column) for gate in gates]
         # A join drops NULL keys, but a window would put them in one partition with the target rows that have none.
-        where += [f"{known} < {NEVER}", *(f"{key} is not null" for key in keys)]
+        where += [f"{key} is not null" for key in keys]
     if rows.restriction.condition:
         target = Joins(rows)
         where.append(f"({', '.join(keys)}) in (select {', '.join(_anchor(target, path))} from {target.sql()})")
@@ -101,12 +110,12 @@ def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: t
         )
         for partial in partials
     ]
-    return _aggregation(groups, calls, row, where)
+    return _aggregation(columns, calls, row, where, groups)
 
 
 def _paired(rows: TargetRows, path: Path, partials: Sequence[Partial]) -> str:
     joins = Joins(rows, required=path)
-    row, scope = _Row(joins, partials), rows.scope
+    row, scope = _Row(joins), rows.scope
     calls = []
     for partial in partials:
         graph, tests = partial.graph, []
@@ -123,14 +132,12 @@ def _paired(rows: TargetRows, path: Path, partials: Sequence[Partial]) -> str:
         if graph.window:
             tests.append(f"{known} >= {row.shared(joins.as_of())} - {quoting.number(graph.window)}")
         calls.append(partial.sql(row.shared(joins.value(partial.value)) if partial.value else "", known, tests))
-    return _aggregation(aliased(joins.key(), "k"), calls, row, [joins.open(scope.gates(path))])
+    return _aggregation(aliased(joins.key(), "k"), calls, row, [joins.open(scope.gates(path))], joins.key())
 
 
-def _aggregation(groups: list[str], calls: list[str], row: _Row, where: list[str]) -> str:
-    return (
-        f"select {', '.join(groups + aliased(calls, 'p'))}\n  from {row.sql()}\n  where {quoting.every(where)}"
-        f"\n  group by {', '.join(str(place + 1) for place in range(len(groups)))}"
-    )
+def _aggregation(columns: list[str], calls: list[str], row: _Row, where: list[str], groups: list[str]) -> str:
+    select = row.select(", ".join(columns + aliased(calls, "p")))
+    return f"{select}\n  where {quoting.every(where)}\n  group by {', '.join(groups)}"
 
 
 def _running(rows: TargetRows, scan: Scan, partials: Sequence[Partial]) -> str:

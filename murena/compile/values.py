@@ -70,6 +70,11 @@ def read(reading: Reading, operands: Sequence[Operand]) -> str:
     return f"case when abs({seconds}) < 1e11 then date_part('{_CALENDAR[reading]}', {moment}) end"
 
 
+def effort(sql: str) -> int:
+    """About how many comparisons' worth of work an expression from this module is. A plain cast is none."""
+    return 2 * sql.count("case when") + 4 * sql.count("date_part(") + 8 * (sql.count("'NaN')") + sql.count("::numeric"))
+
+
 def holds(condition: Condition, value: str) -> str:
     operand = condition.operand
     if operand is None:

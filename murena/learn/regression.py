@@ -10,12 +10,13 @@ from murena.learn.fitting import Fit, Terms
 from murena.learn.grower import Sprout, grow
 from murena.learn.pruning import Elimination, Setting, charges_between, choose
 from murena.learn.smoti import Rules, Smoti
-from murena.learn.sums import Gram, Piece, Source, held_out_parts, moved
+from murena.learn.sums import Gram, Histogram, Piece, Source, held_out_parts, ints, moved
 
 DEFAULT_LEAVES = 48
 RULES = Rules()
 LEAST_CHARGE, MOST_CHARGE = 1.0, 16.0
 """In residual variances. Held-out rows that ask for more than the most have drifted, which no size of tree mends."""
+_WELL_SAMPLED = 150  # rows for each column
 NEGLIGIBLE = 0.002  # of the residual sum of squares: on a large table, terms up to this may go however significant
 
 
@@ -86,12 +87,24 @@ def line_fit(source: Source) -> list[Piece]:
     return quick_tree(source, range(len(source.design.variables)), 1, 10.0, replace(RULES, steps=12)).fit.pieces
 
 
-def refit(learnt: Learnt, source: Source) -> Learnt:
-    """The same tree, with its coefficients fitted on the rows of another source."""
-    outputs, pieces = source.design.outputs, learnt.fit.pieces
-    requests = [Gram(piece.region, np.concatenate([piece.columns, outputs])) for piece in pieces]
-    columns = np.unique(np.concatenate([request.columns for request in requests]))
-    answers = zip(requests, source.sums(requests), strict=True)
+def refit(learnt: Learnt, source: Source, *, weighted: bool = False) -> Learnt:
+    """The same tree, with its coefficients fitted on the rows of another source, which may be `weighted` anew.
+
+    A leaf with a large sample already knows how its regressors vary together. It asks only for their products with
+    the residual, which are far fewer sums, and so takes one Newton step.
+    """
+    outputs, leaves = source.design.outputs, list(zip(learnt.fit.root.leaves(), learnt.fit.pieces, strict=True))
+    asked = [np.concatenate([piece.columns, outputs]) for _, piece in leaves]
+    columns = np.unique(np.concatenate(asked))
+    requests = [
+        _pulls(piece, each) if not weighted and leaf.count > _WELL_SAMPLED * len(each) else Gram(piece.region, each)
+        for (leaf, piece), each in zip(leaves, asked, strict=True)
+    ]
+    grams = [
+        answer if isinstance(request, Gram) else _scaled_up(leaf, piece, learnt.columns, answer[0, 0])
+        for (leaf, piece), request, answer in zip(leaves, requests, source.sums(requests), strict=True)
+    ]
+    answers = zip(requests, grams, strict=True)
 
     def copy(sprout: Sprout) -> Sprout:
         if sprout.children:
@@ -104,6 +117,25 @@ def refit(learnt: Learnt, source: Source) -> Learnt:
 
     fit = Terms(copy(learnt.fit.root), columns, source.design).fit(learnt.ridge)
     return replace(learnt, fit=fit, columns=columns)
+
+
+def _pulls(piece: Piece, columns: Ints) -> Histogram:
+    """The count, and the residual's products with the constant, each regressor and itself."""
+    forms = np.eye(len(columns))
+    forms[-1, :-1] = -piece.weights[:, 0]
+    last = len(columns) - 1
+    return Histogram(piece.region, ints([]), columns, forms, np.array([(0, 0), *((n, last) for n in range(last + 1))]))
+
+
+def _scaled_up(leaf: Sprout, piece: Piece, columns: Ints, pulls: Floats) -> Floats:
+    places = np.searchsorted(columns, piece.columns)
+    gram = np.zeros((len(places) + 1, len(places) + 1))
+    gram[:-1, :-1] = leaf.gram[places][:, places] * pulls[0] / leaf.count
+    gram[-1, :-1] = gram[:-1, -1] = pulls[1:-1]
+    gram[-1, -1] = pulls[-1]
+    to_target = np.eye(len(gram))
+    to_target[-1, :-1] = piece.weights[:, 0]
+    return to_target @ gram @ to_target.T
 
 
 def _noise(terms: Terms, squares: float) -> float:

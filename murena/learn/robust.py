@@ -27,7 +27,9 @@ def robust_refit(learnt: Learnt, rows: Rows, sample: MemoryRows, times: int = _F
     for _ in range(times):
         floor = _SHARPNESS * _typical_error(sample, learnt.fit.pieces)
         # The weights are far below 1, and the ridge must not grow by comparison.
-        fit = refit(replace(learnt, ridge=learnt.ridge * _SHARPNESS), rows.weighted(learnt.fit.pieces, floor))
+        fit = refit(
+            replace(learnt, ridge=learnt.ridge * _SHARPNESS), rows.weighted(learnt.fit.pieces, floor), weighted=True
+        )
         learnt = replace(fit, ridge=learnt.ridge)
     return learnt
 

@@ -16,7 +16,7 @@ from murena.mining.workspace import VIEW, Workspace
 from murena.model.scope import Scope
 
 _DISK = 3.0  # times the feature table's
-_ROWS = 2.0  # times the feature table's, which keeps the time to write them down as well
+_ROWS = 1.6  # times the feature table's, which keeps the time to write them down as well
 _LEAST_SHARE = 0.1  # of the rows; a smaller node is read quickly enough from the view above it
 _SEARCH_DEPTH = 3
 _PAGE = 8192

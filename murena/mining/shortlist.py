@@ -21,7 +21,7 @@ from murena.model.features import Feature
 
 SIGNIFICANT, OUTSTANDING = 6.0, 14.0
 """Scores, which are about F statistics."""
-PRICE = 0.01
+PRICE = 0.02
 """The share of the residual that a feature must remove for each nominal second that it adds on all rows."""
 _SECONDS_A_ROW = 30e-6  # on a table large enough to take longer than a second anyway, the unit of time grows with it
 _FREE_SECONDS = 0.04
