@@ -89,6 +89,11 @@ class Joins:
             )
         return moments[0] if len(moments) == 1 else f"greatest({', '.join(moments)})"
 
+    def known_from(self, gates: Sequence[Gate]) -> list[str]:
+        """What `known` is computed from, for a GROUP BY."""
+        moments = [self.column(gate.ref.path, gate.ref.column) for gate in gates]
+        return moments + [f"({self._is_orphan(gate)})" for gate in gates if gate.borrowed]
+
     def open(self, gates: Sequence[Gate]) -> str:
         return f"{self.known(gates)} < {self.as_of()}" if gates else ""
 

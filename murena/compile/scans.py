@@ -96,7 +96,7 @@ def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: t
     if gates:
         # Grouping by the times as they are leaves one conversion for each group rather than each row.
         columns.append(f"{joins.known(gates)} as known")
-        groups += [joins.column(gate.ref.path, gate.ref.column) for gate in gates]
+        groups += joins.known_from(gates)
         # A join drops NULL keys, but a window would put them in one partition with the target rows that have none.
         where += [f"{key} is not null" for key in keys]
     if rows.restriction.condition:
