@@ -32,7 +32,7 @@ def has_repeats(columns: Sequence[Column]) -> str:
 
 def has_nulls(columns: Sequence[Column]) -> str:
     missing = " or ".join(f"{_name(column)} is null" for column in columns)
-    return f"select exists (select from {quoting.relation(columns[0].table)} where {missing})"
+    return f"select exists (select from {quoting.relation(columns[0].table)} where {missing} limit 1)"
 
 
 def containment(child: Sequence[Column], parent: Sequence[Column], rows: int) -> str:
@@ -142,12 +142,12 @@ def value_profiles(
     age = f"{joins.as_of()} - {joins.known(event_gates)}" if event_gates else "null::float8"
     who = ", ".join(joins.key())
     which = ", ".join([joins.column(path, column) for column in identity] or seen or ["1"])
-    columns = [f"{age} as age", f"row({who}) as who", f"row({which}) as which", *aliased(seen, "v")]
+    columns = [f"{age} as age", f"row({who})::text as who", f"row({which})::text as which", *aliased(seen, "v")]
     where = quoting.every([joins.open(gates)])
     pairs = f"select {', '.join(columns)} from {joins.sql()} where {where}"
     quantiles = f"percentile_disc({quoting.numbers(points)}) within group "
     latest = "select min(age) age from pairs where age is not null group by who"
-    order = "hashtextextended(which::text || who::text, 0)"
+    order = "hashtextextended(which || who, 0)"
     parts = [
         f"select -1, null::text, count(*), {quantiles}(order by age) from few",
         f"select -2, null, count(*), {quantiles}(order by age) from ({latest}) latest",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from murena.compile import quoting
 from murena.compile.features import feature_column
 from murena.compile.training import FOLD as FOLD_COLUMN
-from murena.compile.training import RESIDUAL, TARGET, coded
+from murena.compile.training import RESIDUAL, TARGET, Training, coded
 from murena.compile.trees import input_value, passes
 from murena.learn.design import Design, Floats, Ints
 from murena.learn.export import test_of
@@ -24,11 +24,13 @@ class Relation:
     design: Design
     outputs: tuple[str, ...]
     weight: str = ""
+    distributed: bool = False
 
     @classmethod
-    def of(cls, sql: str, design: Design, classes: Sequence[str]) -> "Relation":
+    def of(cls, sql: str, design: Design, classes: Sequence[str], training: Training) -> "Relation":
         outputs = [f"({TARGET} = {quoting.text(label)})::int::float8" for label in classes]
-        return cls(sql, design, tuple(outputs or [_scaled(TARGET, design.centre, design.scale)]))
+        outputs = outputs or [_scaled(TARGET, design.centre, design.scale)]
+        return cls(sql, design, tuple(outputs), distributed=bool(training.distributed_by))
 
     def residual_view(self, sql: str) -> "Relation":
         """The same variables in a view made by `residuals`, whose output is the residual."""
@@ -49,8 +51,7 @@ class Relation:
             inner.append(f"{self.weight} as weight")
         if len(by):
             inner.append(f"array[{', '.join(self._bin(variable) for variable in by)}] as bins")
-        # OFFSET 0 has each value computed once for a row, however many sums read it.
-        rows = f"(select {', '.join(inner)} from {self.sql} r where {self._within(region)} offset 0) rows"
+        rows = f"({self._computed(inner, self._within(region))}) rows"
         products = [
             " * ".join([*(factors[n] for n in pair if n in factors), *["weight"] * bool(self.weight)]) or "1::float8"
             for pair in pairs.tolist()
@@ -67,12 +68,12 @@ class Relation:
 
     def errors(self, pieces: Sequence[Piece], bounds: tuple[float, float], edges: tuple[float, ...]) -> "Relation":
         low, high = map(quoting.number, bounds)
-        predicted = f"select *, {self._prediction(pieces)} as _raw from {self.sql} r offset 0"
+        predicted = self._computed([f"{self._prediction(pieces)} as _raw"], whole=True)
         error, prediction = (feature_column(len(self.design.variables) + place) for place in range(2))
         held = f"least(greatest(_raw, {low}), {high})"
         added = f"{self.outputs[0]} - {held} as {error}, {held} as {prediction}"
         sql = f"(select *, {added} from ({predicted}) r where _raw is not null)"
-        return Relation(sql, self.design.of_errors(edges), (f"abs({error})",))
+        return Relation(sql, self.design.of_errors(edges), (f"abs({error})",), distributed=self.distributed)
 
     def weighted(self, pieces: Sequence[Piece], floor: float) -> "Relation":
         least = quoting.number(floor)
@@ -97,6 +98,13 @@ class Relation:
             return self.outputs[column - self.design.first_output]
         regressor = self.design.regressors[column - 1]
         return _scaled(self._input(column), regressor.centre, regressor.scale)
+
+    def _computed(self, columns: Sequence[str], condition: str = "true", *, whole: bool = False) -> str:
+        """OFFSET 0 has each value computed once for a row, however many sums read it."""
+        kept, listed = "r.*, " * whole, ", ".join(columns)
+        if self.distributed:  # Citus pushes only a lateral OFFSET down
+            return f"select {kept}x.* from {self.sql} r, lateral (select {listed} offset 0) x where {condition}"
+        return f"select {kept}{listed} from {self.sql} r where {condition} offset 0"
 
     def _input(self, column: int) -> str:
         item = self.design.regressors[column - 1].input

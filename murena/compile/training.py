@@ -33,6 +33,8 @@ class Training:
     is_class: bool
     seed: int
     folds: Folds = Folds(0)
+    distributed_by: Column | None = None
+    """On Citus, where a LIMIT or an OFFSET would bring the rows to the coordinator."""
 
     def target(self, alias: str = "") -> str:
         read = values.as_category if self.is_class else values.as_number
@@ -63,7 +65,7 @@ class Training:
         conditions = [f"{self.draw()} < {quoting.number(share)}" if share < 1 else "", self.condition()]
         if searchable and self.folds.count == 1:
             conditions.append(f"{self.fold()} % 5 <> 1")
-        return Restriction(quoting.every(conditions), at_most)
+        return Restriction(quoting.every(conditions), None if self.distributed_by else at_most)
 
     def select(self, features: dict[int, Feature], rows: Restriction) -> str:
         """The key, DRAW, FOLD, TARGET and each feature in the column for its number."""

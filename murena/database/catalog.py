@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from murena.database.citus import Placement, read_placements
 from murena.database.connection import Session
 from murena.model.schema import Column, Kind, Link, Table
 
@@ -80,6 +81,7 @@ class TableInfo:
     keys: list[tuple[Column, ...]] = field(default_factory=list)
     """Unique keys; the primary one first."""
     has_primary_key: bool = False
+    placement: Placement = field(default_factory=Placement)
 
     @property
     def readable(self) -> bool:
@@ -93,12 +95,16 @@ class TableInfo:
 class Catalog:
     tables: dict[Table, TableInfo]
     links: list[Link]
+    on_citus: bool = False
 
 
 def read_catalog(session: Session) -> Catalog:
     tables, usable = {}, {}
+    placements, shards = read_placements(session, VIEW_SOURCES)
     for oid, schema, name, relkind, may_use, *flags in session.rows(_TABLES):
-        tables[oid], usable[oid] = TableInfo(oid, Table(schema, name), relkind, *flags), may_use
+        if oid not in shards:
+            tables[oid], usable[oid] = TableInfo(oid, Table(schema, name), relkind, *flags), may_use
+            tables[oid].placement = placements.get(oid, Placement())
     oids = f"'{{{','.join(map(str, tables))}}}'::oid[]"
     for oid, name, type_name, is_enum, modifier, sql, readable, counts in session.rows(_COLUMNS.format(oids)):
         info = tables[oid]
@@ -118,7 +124,7 @@ def read_catalog(session: Session) -> Catalog:
             start = tuple(tables[child].columns[name] for name in child_names)
             end = tuple(tables[parent].columns[name] for name in parent_names)
             links.add(Link(start, end, tables[child].is_unique(start) and not tables[child].inherited))
-    return Catalog({info.table: info for info in tables.values()}, sorted(links))
+    return Catalog({info.table: info for info in tables.values()}, sorted(links), bool(placements))
 
 
 def _kind(type_name: str, modifier: int) -> Kind:

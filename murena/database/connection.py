@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any, cast
+from weakref import WeakSet
 
 import psycopg
 import sqlalchemy
@@ -18,7 +19,9 @@ OLDEST_SERVER = 150000  # the first with security_invoker views
 LOCK_TIMEOUT = "30s"
 _SETTINGS = {
     "application_name": "murena",
+    "client_encoding": "UTF8",
     "jit": "off",
+    "datestyle": "ISO",  # psycopg reads time stamps in no other style; the order of day and month in input stays
     "timezone": "UTC",
     "intervalstyle": "postgres",
     "extra_float_digits": "3",
@@ -28,6 +31,21 @@ _DEFAULTS = f"""
     select set_config('lock_timeout', '{LOCK_TIMEOUT}', true) where current_setting('lock_timeout') = '0';
     select set_config('work_mem', '64MB', true) where pg_size_bytes(current_setting('work_mem')) < 64 * 1024 * 1024;
     select set_config('client_connection_check_interval', '1s', true) where version() like '%linux%'"""
+# By SQLSTATE, or by the class that its first two characters name.
+_ADVICE = {
+    "25006": "To mine without writing, add --out FILE --no-store.",
+    "25P03": "murena computes between statements: raise idle_in_transaction_session_timeout for this role.",
+    "25P04": "Raise transaction_timeout for this role, or mine with a --time-limit.",
+    "40": "Try again. On a standby, hot_standby_feedback or a longer max_standby_streaming_delay helps.",
+    "42501": "Ask for that right, or mine with --out FILE --no-store.",
+    "53100": "Free some space on the server and try again.",
+    "53400": "Raise that limit for this role, or mine with a smaller --sample or --depth.",
+    "55P03": "Another transaction holds a lock; try again when it has ended.",
+    "57014": "Raise statement_timeout for this role, or mine with a smaller --sample or --depth.",
+    "57": "Try again when the server answers.",
+    "08": "Try again when the server answers (on Citus, every worker too).",
+}
+_LOST = "08006"  # libpq's own errors have no SQLSTATE
 
 
 def engine_for(source: str | sqlalchemy.Engine | None) -> sqlalchemy.Engine:
@@ -61,6 +79,15 @@ class Session:
         self.engine = connection.engine
         self._connection = connection.execution_options(no_parameters=True)
         self._driver = cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+        self._copies: WeakSet[Generator[Any, None, None]] = WeakSet()
+        # Prepared statements would outlive the transaction, which a pooler does not allow.
+        self._threshold, self._driver.prepare_threshold = self._driver.prepare_threshold, None
+
+    def close(self) -> None:
+        """A half-read COPY holds the connection, so it must end before the transaction can."""
+        self._driver.prepare_threshold = self._threshold
+        for rows in list(self._copies):
+            rows.close()
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.table(sql)[1]
@@ -93,9 +120,14 @@ class Session:
 
     def binary_rows(self, sql: str) -> Iterator[bytes | bytearray | memoryview]:
         """The rows of a query in COPY's binary format, header and trailer included."""
-        with _logged(sql), self._driver.cursor() as cursor:
-            with cursor.copy(f"copy ({sql}) to stdout (format binary)".encode()) as copy:
-                yield from copy
+
+        def read() -> Generator[bytes | bytearray | memoryview, None, None]:
+            with _logged(sql), self._driver.cursor() as cursor:
+                with cursor.copy(f"copy ({sql}) to stdout (format binary)".encode()) as copy:
+                    yield from copy
+
+        self._copies.add(rows := read())
+        return rows
 
     def cancel(self) -> None:
         """Stop the running statement, from another thread."""
@@ -123,13 +155,26 @@ def transaction(
     """
     mode = f"isolation level {'repeatable read' if snapshot else 'read committed'}{', read only' if read_only else ''}"
     settings = "".join(f"set local {name} = '{value}'; " for name, value in _SETTINGS.items())
+    committing = False
     try:
-        with _connect(engine) as connection, connection.begin():
-            session = Session(connection)
+        with _connect(engine) as connection, connection.begin(), closing(Session(connection)) as session:
             session.run(f"set transaction {mode}; {first}; {settings}{_DEFAULTS}")
+            if session.value("select current_setting('citus.version', true) is not null"):
+                _reach_workers(session, read_only)
             yield session
+            committing = not read_only
     except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
-        raise _explained(getattr(error, "orig", error)) from None
+        raise _explained(getattr(error, "orig", error), committing) from None
+
+
+def _reach_workers(session: Session, read_only: bool) -> None:
+    """Has Citus repeat the settings on its workers. It sends them a SET's whole message, so each goes alone."""
+    if not read_only:
+        # Over several connections to a worker, Citus could neither keep one snapshot there nor create functions.
+        session.run("set local citus.multi_shard_modify_mode = 'sequential'")
+    session.run("set local citus.propagate_set_commands = 'local'")
+    for name, value in {**_SETTINGS, "work_mem": session.value("show work_mem")}.items():
+        session.run(f"set local {name} = '{value}'")
 
 
 def _connect(engine: sqlalchemy.Engine) -> sqlalchemy.Connection:
@@ -138,6 +183,8 @@ def _connect(engine: sqlalchemy.Engine) -> sqlalchemy.Connection:
     except sqlalchemy.exc.DBAPIError as error:
         reason = str(error.orig).strip().splitlines()[0].removeprefix("connection failed: ").rstrip(".")
         raise DatabaseError(f"Cannot connect: {reason}. Check --db, MURENA_DB or the PG* variables.") from None
+    except sqlalchemy.exc.TimeoutError:
+        raise DatabaseError("The engine's pool has no free connection. Return one, or enlarge the pool.") from None
     if (version := connection.dialect.server_version_info or (0,))[0] * 10000 < OLDEST_SERVER:
         connection.close()
         raise DatabaseError(f"murena needs PostgreSQL {OLDEST_SERVER // 10000} or later; this is {version[0]}.")
@@ -159,14 +206,8 @@ def _words(error: BaseException) -> str:
     return " ".join(filter(None, [text.rstrip(".") + ".", diagnosis and diagnosis.message_hint]))
 
 
-def _explained(error: BaseException) -> DatabaseError:
-    errors = psycopg.errors
-    advice = {
-        errors.ReadOnlySqlTransaction: "To mine without writing, add --out FILE --no-store.",
-        errors.InsufficientPrivilege: "Ask for that right, or mine with --out FILE --no-store.",
-        errors.LockNotAvailable: "Another transaction holds a lock; try again when it has ended.",
-        errors.QueryCanceled: "Raise statement_timeout for this role, or mine with a smaller --sample or --depth.",
-        errors.DiskFull: "Free some space on the server and try again.",
-    }
-    step = next((text for kind, text in advice.items() if isinstance(error, kind)), "")
-    return DatabaseError(f"PostgreSQL says: {_words(error)} Nothing was changed. {step}".strip())
+def _explained(error: BaseException, committing: bool) -> DatabaseError:
+    state = getattr(error, "sqlstate", None) or (_LOST if isinstance(error, psycopg.OperationalError) else "")
+    step = _ADVICE.get(state) or _ADVICE.get(state[:2], "")
+    outcome = "It was committing, so see murena list for the outcome." if committing else "Nothing was changed."
+    return DatabaseError(f"PostgreSQL says: {_words(error)} {outcome} {step}".strip())

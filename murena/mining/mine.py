@@ -70,7 +70,7 @@ def mine(session: Session, options: Options, stem: str | None, survey: Survey | 
 def running(session: Session, survey: Survey, stem: str | None) -> Iterator["Run"]:
     # murena's own threads share out the work, and BLAS's would only compete with them.
     with threadpool_limits(1, "blas"), ExitStack() as scratch:
-        yield Run(session, survey, Workspace(session, stem), scratch)
+        yield Run(session, survey, Workspace(session, stem, survey.training.distributed_by), scratch)
 
 
 class Run:
@@ -120,7 +120,7 @@ class Run:
         tables = {arc.table for feature in self._features for path in paths_of(feature) for arc in path}
         if any(self.survey.catalog.tables[table].row_security for table in {self.survey.scope.table, *tables}):
             self.workspace.drop_all()  # a copy would show every reader the rows that this role saw
-        elif options.search != "sample" and self.workspace.stores:
+        elif options.search != "sample" and self.workspace.stores and not self.survey.training.distributed_by:
             with phase("baseline"):
                 self.fingerprints(recipe)
                 cells = source.settled(boat.room_to_keep(recipe, options)) if source else ()
@@ -143,7 +143,7 @@ class Run:
         return [wording.feature(feature) for feature in self._features]
 
     def _search(self) -> list[Feature]:
-        with relay_for(self.session) as relay:
+        with relay_for(self.session, alone=self.survey.catalog.on_citus) as relay:
             shared = self.population, self._attributes, self.survey.walk
             in_server = self.options.search == "sql"
             sampler = (
@@ -165,7 +165,7 @@ class Run:
             )
         if options.search == "sql":
             design = server_design(session, relation, classes, categories, points)
-            rows: Rows = ServerRows(session, Relation.of(relation, design, classes))
+            rows: Rows = ServerRows(session, Relation.of(relation, design, classes, population.training))
         else:
             rows = memory_rows(*fetch(session, relation, classes, categories), categories, len(classes), points)
         rows = cautious(rows, self._features)

@@ -22,4 +22,4 @@ class Recipe:
         return [variable.categories for variable in self.design.variables]
 
     def relation(self, table: str) -> Relation:
-        return Relation.of(table, self.design, self.population.classes)
+        return Relation.of(table, self.design, self.population.classes, self.population.training)

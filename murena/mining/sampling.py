@@ -83,7 +83,7 @@ class DriverSampler(_Sample):
     def source(self, features: Sequence[Feature]) -> Iterator[MemoryRows]:
         if new := [feature for feature in features if feature not in self._values]:
             parts = self.costs.halves(new)
-            answers = self._relay.run([self._fetcher(part) for part in parts])
+            answers = self._relay.run([self._fetcher(part) for part in parts], _same_rows)
             for part, (self._folds, self._target, values) in zip(parts, answers, strict=True):
                 self._values |= zip(part, values, strict=True)
         self._values = {feature: self._values[feature] for feature in features}
@@ -93,6 +93,10 @@ class DriverSampler(_Sample):
     def _fetcher(self, features: Sequence[Feature]) -> Callable[[Session], tuple[Floats, Floats, list[Floats]]]:
         categories = categories_of(features, self._attributes)
         return lambda session: fetch(session, f"({self._select(features)})", self._classes, categories)
+
+
+def _same_rows(first: tuple[Floats, Floats, list[Floats]], second: tuple[Floats, Floats, list[Floats]]) -> bool:
+    return np.array_equal(first[0], second[0]) and np.array_equal(first[1], second[1])
 
 
 class ServerSampler(_Sample):
@@ -107,4 +111,4 @@ class ServerSampler(_Sample):
         session, categories = self._workspace.session, categories_of(features, self._attributes)
         with self._workspace.scratch(self._select(features)) as relation:
             design = server_design(session, relation, self._classes, categories, _SCREENING_POINTS)
-            yield ServerRows(session, sums.Relation.of(relation, design, self._classes))
+            yield ServerRows(session, sums.Relation.of(relation, design, self._classes, self._training))

@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 from murena.compile import probes, quoting
 from murena.compile.training import Training
-from murena.database import names
+from murena.database import names, pushdown
 from murena.database.catalog import Catalog, read_catalog
 from murena.database.connection import Session
 from murena.database.lineage import copies_of
 from murena.errors import DataError, InputError
-from murena.mining import keys
+from murena.mining import citus, keys
 from murena.mining.roles import Role, Roles
 from murena.mining.timing import Timing
 from murena.mining.walk import Walk
@@ -58,6 +59,7 @@ def survey(session: Session, options: Options) -> Survey:
         target, keys.target_key(session, catalog, target), filters=_filters(session, catalog, options, target)
     )
     training = Training(scope, _where(session, catalog, options, target), is_class, options.seed)
+    training = replace(training, distributed_by=citus.distribution_column(catalog, scope))
     rows = session.value(probes.row_count(target.table, training.condition()))
 
     barred = barred_by(session, catalog, options, target)
@@ -69,7 +71,8 @@ def survey(session: Session, options: Options) -> Survey:
         for text, link in given.items()
         if (bar := _bar(link, barred))
     ]
-    walk = Walk(session, target.table, open_links, options.depth)
+    walk = Walk(session, target.table, open_links, options.depth, partial(pushdown.obstacle, catalog))
+    notes += citus.notes(scope, walk) if catalog.on_citus else []
     timing = Timing(session, training, rows, roles, walk, open_links)
     training = replace(training, scope=_timed(session, catalog, options, scope, timing))
     return Survey(

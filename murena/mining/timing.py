@@ -93,6 +93,8 @@ class Timing:
         )
         if timeless := [table for table, path in self._nearest.items() if not scope.is_dated(path)]:
             self.notes.append(f"Time: {', '.join(map(table_name, timeless))}: timeless, so every row counts.")
+        if self._training.distributed_by:  # Citus would gather the rows of a running window on the coordinator
+            return scope
         long = [path for path in walk.spines if anchor_of(path) and walk.fan_out(path) > _SHORT_HISTORY]
         return replace(scope, hubs=frozenset(long))
 

@@ -29,6 +29,8 @@ class Outgrown(Exception):
 
 def update(session: Session, survey: Survey, old_stem: str, stem: str) -> Mined | None:
     """None if no training row has changed. The old version's feature table is patched, and becomes the new one's."""
+    if survey.training.distributed_by:
+        raise Outgrown("changes to distributed tables are not followed row by row")
     session.run("savepoint murena_update")
     try:
         with running(session, survey, stem) as run:

@@ -1,6 +1,7 @@
 """The foreign-key paths that the search may take, and about how many rows lie along each."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cached_property
 
 from murena.compile import probes
@@ -12,8 +13,11 @@ _CHEAP_ROWS = 200_000
 
 
 class Walk:
-    def __init__(self, session: Session, home: Table, links: list[Link], depth: int) -> None:
-        self._session, self.home, self.depth = session, home, depth
+    def __init__(
+        self, session: Session, home: Table, links: list[Link], depth: int, obstacle: Callable[[Path], str | None]
+    ) -> None:
+        """`obstacle` gives the reason why a path's last arc may not be taken, if there is one."""
+        self._session, self.home, self.depth, self.obstacle = session, home, depth, obstacle
         self._arcs: defaultdict[Table, list[Arc]] = defaultdict(list)
         for link in links:
             self._arcs[link.child[0].table].append(Arc(link, down=False))
@@ -85,7 +89,10 @@ class Walk:
         if len(path) >= self.depth:
             return []
         arcs = self._arcs[self.table_at(path)]
-        return [arc for arc in arcs if not (path and arc.undoes(path[-1])) or (arc.to_many and anchor_of(path) == path)]
+        arcs = [arc for arc in arcs if not (path and arc.undoes(path[-1])) or (arc.to_many and anchor_of(path) == path)]
+        blocked = {(*path, arc): reason for arc in arcs if (reason := self.obstacle((*path, arc)))}
+        self.skipped |= blocked
+        return [arc for arc in arcs if (*path, arc) not in blocked]
 
     def _next_spines(self, start: Path) -> list[Path]:
         paths = [path for path in self.lookups(start) if not self._comes_back(start, path)]

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
-from murena.compile import quoting
+from murena.compile import citus, quoting
 from murena.database.connection import Session
-from murena.model.schema import Table
+from murena.model.schema import Column, Table
 
 SCHEMA = "murena_internal"
 TABLE, VIEW = "table", "materialized view"
@@ -24,8 +24,9 @@ class Kept:
 class Workspace:
     """Without a stem nothing is stored, and each relation is a subquery. Methods return SQL for a FROM clause."""
 
-    def __init__(self, session: Session, stem: str | None) -> None:
-        self.session, self._stem = session, stem
+    def __init__(self, session: Session, stem: str | None, distributed_by: Column | None = None) -> None:
+        """With the target table's distribution column, rows go into tables that are co-located with it."""
+        self.session, self._stem, self._distributed_by = session, stem, distributed_by
         self._kept: dict[str, Kept] = {}
         self._numbers = count(1)
 
@@ -46,6 +47,8 @@ class Workspace:
             return f"({select})"
         name, relation = self._named(label)
         statements = [f"create {kind} {relation} as {select}"]
+        if self._distributed_by:
+            kind, statements = TABLE, citus.create_beside(self._distributed_by, relation, select)
         for column, comment in (comments or {}).items():
             subject = f"column {relation}.{column}" if column else f"{kind} {relation}"
             statements.append(f"comment on {subject} is {quoting.text(comment)}")
@@ -67,7 +70,8 @@ class Workspace:
         return relation
 
     def measure(self, relation: str) -> None:
-        size = self.session.value(f"select pg_table_size({quoting.text(relation)})")
+        local = f"select pg_table_size({quoting.text(relation)})"
+        size = self.session.value(citus.size(relation) if self._distributed_by else local)
         self._kept[relation] = replace(self._kept[relation], size=size)
 
     def drop(self, relation: str) -> None:
@@ -81,6 +85,11 @@ class Workspace:
     @contextmanager
     def scratch(self, select: str) -> Iterator[str]:
         """Rows to be read many times and then forgotten: a temporary table, if this role and server allow one."""
+        if self._distributed_by:  # Citus has no distributed temporary tables
+            relation = self.keep(f"scratch_{next(self._numbers)}", TABLE, select)
+            yield relation
+            self.drop(relation)
+            return
         allowed = "select has_database_privilege(current_database(), 'temporary') and not {}::bool"
         if not self.session.value(allowed.format("current_setting('transaction_read_only')")):
             yield f"({select})"

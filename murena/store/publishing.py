@@ -50,7 +50,7 @@ def serve(session: Session, name: str, version: int, model: Model, catalog: Cata
     literal = quoting.text(name)
     previous = session.value(f"select version from murena_internal.names where name = {literal}")
     owned = objects.owned_by(session, name)
-    _define(session, name, version, previous, model, key_of(model, catalog), owned)
+    _define(session, name, version, previous, model, catalog, owned)
     _retire(session, name, version, previous, owned)
     session.run(f"{_forget(name)}; update murena_internal.names set version = {version} where name = {literal}")
     session.insert("murena_internal.nodes", contents.node_rows(name, model, queries))
@@ -75,15 +75,17 @@ def _forget(name: str) -> str:
 
 
 def _define(
-    session: Session, name: str, version: int, previous: int | None, model: Model, key: Columns, owned: list[Owned]
+    session: Session, name: str, version: int, previous: int | None, model: Model, catalog: Catalog, owned: list[Owned]
 ) -> None:
+    key, direct = key_of(model, catalog), catalog.on_citus
+
     def view(suffix: str, columns: Columns, select: str) -> View:
         apart = [(column + "_" * (column in dict(key)), kind) for column, kind in columns]
-        return View(names.part(name, suffix), names.part(name, suffix), [*key, *apart], select)
+        return View(names.part(name, suffix), names.part(name, suffix), [*key, *apart], select, direct)
 
     scoring = Scoring(model, names.internal(names.stem(name, version) + "_score"))
     columns = [*key, *((column, kind) for column, (kind, _) in scoring.columns.items())]
-    main = View(name, names.part(name, "rows"), columns, scoring.select())
+    main = View(name, names.part(name, "rows"), columns, scoring.select(), direct)
     kinds = [(column, feature_type(model, number)) for number, column in enumerate(feature_names(model))]
     features = view("features", kinds, select_named_features(model))
     programs = [scoring.program]
@@ -104,7 +106,7 @@ def _define(
             each.recreate(session, owned)
     arrays = ", ".join(keys.array_type(kind) for _, kind in key)
     by_keys = scoring.select(keys.among_arguments(model.scope))
-    define_function(session, f"{names.public(name)}({arrays})", columns, by_keys)
+    define_function(session, f"{names.public(name)}({arrays})", columns, by_keys, planned_apart=len(key) * direct)
 
 
 def _create_programs(session: Session, programs: list[Program]) -> None:

@@ -25,6 +25,8 @@ class View:
     """The name of its function."""
     columns: Columns
     select: str
+    direct: bool = False
+    """Without the function: Citus cannot plan a query that reaches its tables through an inlined one."""
 
     def __post_init__(self) -> None:
         taken = [name for name, _ in self.columns]
@@ -45,12 +47,19 @@ class View:
         """`grants` are those of the view that it replaces. They take the place of any default privileges."""
         relation = names.public(self.name)
         self.redefine(session)
-        session.run(f"create view {relation} with (security_invoker) as select * from {names.internal(self.source)}()")
+        if not self.direct:
+            source = f"{names.internal(self.source)}()"
+            session.run(f"create view {relation} with (security_invoker) as select * from {source}")
         if grants is not None:
             objects.set_grants(session, relation, grants, [name for name, _ in self.columns])
 
     def redefine(self, session: Session) -> None:
-        define_function(session, f"{names.internal(self.source)}()", self.columns, self.select)
+        if self.direct:
+            listed = ", ".join(quoting.identifier(name) for name, _ in self.columns)
+            relation = names.public(self.name)
+            session.run(f"create or replace view {relation} ({listed}) with (security_invoker) as {self.select}")
+        else:
+            define_function(session, f"{names.internal(self.source)}()", self.columns, self.select)
 
     def recreate(self, session: Session, owned: Sequence[Owned]) -> None:
         """With other columns, and the same grants."""
@@ -73,10 +82,19 @@ def declared(columns: Columns) -> str:
     return ", ".join(f"{quoting.identifier(name)} {kind}" for name, kind in columns)
 
 
-def define_function(session: Session, signature: str, columns: Columns, select: str) -> None:
-    """Anyone may run it: it reads with the caller's rights."""
+def define_function(session: Session, signature: str, columns: Columns, select: str, *, planned_apart: int = 0) -> None:
+    """Anyone may run it: it reads with the caller's rights.
+
+    For Citus, `planned_apart` is the number of its arguments. It is then planned at each call, with their values.
+    """
+    language, body = "sql stable parallel safe", select
+    if planned_apart:
+        arguments = ", ".join(f"${place + 1}" for place in range(planned_apart))
+        casts = ", ".join(f"{quoting.identifier(name)}::{kind}" for name, kind in columns)
+        typed = f"select {casts} from ({select}) scored"
+        language, body = "plpgsql stable", f"begin return query execute {function_body(typed)} using {arguments}; end"
     session.run(
         f"create or replace function {signature} returns table ({declared(columns)}) "
-        f"language sql stable parallel safe as {function_body(select)};\n"
+        f"language {language} as {function_body(body)};\n"
         f"grant execute on function {signature} to public"
     )
