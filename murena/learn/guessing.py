@@ -69,7 +69,7 @@ def guess(sample: MemoryRows, criterion: Criterion, region: Region, leaves: int,
 
 
 def _stump(sample: MemoryRows, criterion: Criterion, rows: Ints) -> tuple[Cut | None, Shortlist]:
-    source = _Noting(sample.within(rows, sample.weights))
+    source = _Noting(MemoryRows(sample.design, sample.table[rows], sample.bins[rows], sample.weights[rows], ()))
     (root,) = grow(source, criterion, [()], 2)
     return root.cut if root.children else None, source.needed
 
