@@ -23,7 +23,7 @@ VARIABLE_SHARE = 0.5
 LINES = 16
 RIDGE = 20.0
 PATIENCE = 25
-PACE = 20.0
+PACE, CLASS_PACE = 20.0, 40.0
 LEAVES = (6, 16, 150)
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
@@ -50,7 +50,6 @@ class Booster:
         self._random = np.random.default_rng(seed)
         self._leaves = leaves or int(np.clip(len(train) // LEAVES[2], LEAVES[0], LEAVES[1]))
         self._truth = rows.table[:, rows.design.first_output :]
-        self._work = replace(rows, table=rows.table.copy())
         known = self._truth[train]
         if rows.design.classes:
             self._start = np.log((known.sum(axis=0) + 0.5) / len(train))
@@ -69,17 +68,23 @@ class Booster:
         return self._truth - (softmax(self.scores) if self._rows.design.classes else self.scores)
 
     def add_tree(self) -> None:
-        design, table = self._rows.design, self._work.table
+        """Each tree works on a compact copy of some rows and a few regressors."""
+        every, design = self._rows, self._rows.design
         size = min(ROWS, max(int(ROW_SHARE * len(self._train)), 1))
         rows = np.sort(self._random.choice(self._train, size, replace=False))
-        weights = np.zeros(len(table))
-        table[rows, design.first_output :], weights[rows] = self._response(rows)
-        source = self._work.within(rows, weights / weights[rows].mean())
-        criterion = Smoti(design, RULES, self._some(self._variables).tolist(), self._lines(source))
+        response, weights = self._response(rows)
+        columns = ints([0, *self._lines(rows, response * weights[:, None])])
+        narrow = replace(design, regressors=tuple(design.regressors[column - 1] for column in columns[1:]))
+        table = np.hstack([every.block(rows, columns), response])
+        source = MemoryRows(narrow, table, every.bins[rows], weights / weights.mean(), ())
+        criterion = Smoti(narrow, RULES, self._some(self._variables).tolist(), range(1, len(columns)))
         (root,) = grow(source, criterion, [()], self._leaves)
-        fit = Terms(root, criterion.columns, design).fit(RIDGE, self._rate)
-        self.scores += self._rows.within(np.arange(len(table)), weights).predict(fit.pieces)
-        self.fits.append(fit if self.fits else replace(fit, pieces=[self._started(piece) for piece in fit.pieces]))
+        fit = Terms(root, criterion.columns, narrow).fit(RIDGE, self._rate)
+        for sprout in root.walk():
+            sprout.steps = columns[sprout.steps].tolist()
+        pieces = [replace(piece, columns=columns[piece.columns]) for piece in fit.pieces]
+        self.scores += every.afresh().predict(pieces)
+        self.fits.append(replace(fit, pieces=pieces if self.fits else [self._started(piece) for piece in pieces]))
 
     def _response(self, rows: Ints) -> tuple[Floats, Floats]:
         """What the next tree should predict, and each row's weight: one Newton step on the loss."""
@@ -95,19 +100,17 @@ class Booster:
         typical = float(np.median(np.abs(residuals))) or float(np.abs(residuals).mean())
         return 1.5 * typical * np.clip(residuals / (0.1 * typical + 1e-300), -1, 1), np.ones(len(rows))
 
-    def _lines(self, source: MemoryRows) -> list[int]:
-        """The few regressors that this tree may use: the likeliest of a random half."""
-        design = source.design
-        if design.classes > _MOST_CLASSES_FOR_LINES:
+    def _lines(self, rows: Ints, pulls: Floats) -> list[int]:
+        """The few regressors that this tree may use: the likeliest of a random share."""
+        if self._rows.design.classes > _MOST_CLASSES_FOR_LINES:
             return []
         columns = self._some(self._columns)
         if len(columns) > LINES:
-            rows = source.rows(())[:: 1 + len(source.rows(())) // 3000]
-            block = source.block(rows, columns)
+            some = slice(None, None, 1 + len(rows) // 2000)
+            block = self._rows.block(rows[some].copy(), columns)
             block -= block.mean(axis=0)
-            pull = source.table[rows, design.first_output :] * source.weights[rows, None]
             columns = columns[
-                best_first(((pull.T @ block) ** 2).sum(axis=0) / (np.einsum("ij,ij->j", block, block) + 1))
+                best_first(((pulls[some].T @ block) ** 2).sum(axis=0) / (np.einsum("ij,ij->j", block, block) + 1))
             ]
         return sorted(columns[:LINES].tolist())
 
@@ -120,11 +123,15 @@ class Booster:
         return replace(piece, weights=weights)
 
 
+def rate_for(rows: MemoryRows, most: int) -> float:
+    return float(np.clip((CLASS_PACE if rows.design.classes else PACE) / most, 0.02, 0.6))
+
+
 def boost(
     rows: MemoryRows, folds: int, most: int, loss: str, leaves: int | None, seed: int, expired: Callable[[], bool]
 ) -> Ensemble:
     """Find the number of trees on held-out rows, then grow that many on all rows."""
-    rate, variables = float(np.clip(PACE / most, 0.02, 0.6)), range(len(rows.design.variables))
+    rate, variables = rate_for(rows, most), range(len(rows.design.variables))
     parts = held_out_parts(min(folds, 5))
     splits = [(rows.rows((part.opposite(),)), rows.rows((part,))) for part in parts]
     trials = [(Booster(rows, train, variables, loss, rate, leaves, seed), test) for train, test in splits if len(train)]

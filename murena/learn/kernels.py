@@ -13,6 +13,7 @@ NO_PLACES = np.zeros((0, 0), np.int64)
 """For `best_cuts` without LINES."""
 
 _TIE = 1e-9  # sums added in another order differ by less, so the first of two equal candidates always wins
+_ONE = np.uint64(1)
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -24,6 +25,16 @@ def gather(table: Floats, rows: Ints, columns: Ints) -> Floats:
         for column in range(len(columns)):
             block[place, column] = line[columns[column]]
     return block
+
+
+@_kernel
+def narrow(bins: NDArray[np.uint8], rows: Ints, variable: int, members: NDArray[np.bool_]) -> Ints:
+    """The rows whose bin of a variable is a member."""
+    found, count = np.empty(len(rows), np.int64), 0
+    for row in rows:
+        found[count] = row
+        count += members[bins[row, variable]]
+    return found[:count].copy()
 
 
 @_kernel
@@ -47,20 +58,38 @@ def add_products(
     for owner in owners:
         starts[owner + 1 :] += np.uint64(1)
     first, second = pairs[:, 0].astype(np.uint64), pairs[:, 1].astype(np.uint64)
+    # Unsigned indices into flat arrays spare numba its checks for negative ones.
+    width, cells = np.uint64(len(pairs)), sums.reshape(-1)
+    variables = ((by + bins.shape[1]) % bins.shape[1]).astype(np.uint64)
+    stride = np.uint64(sums.shape[1])
     values, products = np.empty(len(forms)), np.empty(len(pairs))
-    for row in rows:
-        line, weight = table[row], weights[row]
+    for row in rows.view(np.uint64):
         for form in range(len(forms)):
             value = 0.0
             for entry in range(starts[form], starts[form + 1]):
-                value += factors[entry] * line[sources[entry]]
+                value += factors[entry] * table[row, sources[entry]]
             values[form] = value
-        for pair in range(len(products)):
-            products[pair] = weight * values[first[pair]] * values[second[pair]]
-        for variable in range(max(len(by), 1)):
-            cell = sums[variable, bins[row, by[variable]] if len(by) else 0]
-            for pair in range(len(products)):
-                cell[pair] += products[pair]
+        for pair in range(width):
+            products[pair] = weights[row] * values[first[pair]] * values[second[pair]]
+        if not len(by):
+            for pair in range(width):
+                cells[pair] += products[pair]
+        elif width <= 4:  # too narrow for a vectorised loop to pay
+            a, b, c, d = products[0], products[1 % len(pairs)], products[2 % len(pairs)], products[-1]
+            for place in range(np.uint64(len(by))):
+                cell = (place * stride + bins[row, variables[place]]) * width
+                cells[cell] += a
+                if width > 1:
+                    cells[cell + _ONE] += b
+                if width > 2:
+                    cells[cell + _ONE + _ONE] += c
+                if width > 3:
+                    cells[cell + width - _ONE] += d
+        else:
+            for place in range(np.uint64(len(by))):
+                cell = (place * stride + bins[row, variables[place]]) * width
+                for pair in range(width):
+                    cells[cell + pair] += products[pair]
 
 
 @_kernel
@@ -93,7 +122,7 @@ def choose_lines(
         best, best_gain = 0, 0.0
         for x in range(1, end):
             gain = 0.0
-            if work[spread, x] > 1e-7 * sums[places[x, x]] + 1e-8 * count:  # else collinear or constant
+            if work[spread, x] > 1e-6 * sums[places[x, x]] + 1e-7 * count:  # else collinear or constant
                 for output in range(outputs):
                     gain += work[cross + output, x] ** 2
                 gain /= work[spread, x]

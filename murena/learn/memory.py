@@ -15,7 +15,7 @@ from murena.learn.sums import Cut, Gram, Histogram, Piece, Region
 from murena.model.tree import Input
 
 _CHUNK = 8192  # fixed, so that the order of summation does not depend on the number of cores
-_WORTH_THREADS = 3000
+_WORTH_THREADS = 1_500_000  # additions
 
 
 @cache
@@ -65,14 +65,14 @@ class MemoryRows:
         if region not in self._regions:
             if region:
                 wider, cut = self.rows(region[:-1]), region[-1]
-                self._regions[region] = wider[members(cut)[self.bins[wider, cut.variable]]]
+                self._regions[region] = kernels.narrow(self.bins, wider, cut.variable, members(cut))
             else:
                 self._regions[region] = np.arange(len(self.table))
         return self._regions[region]
 
-    def within(self, rows: Ints, weights: Floats) -> "MemoryRows":
-        """Only these rows, with new weights. The tables are shared."""
-        return replace(self, weights=weights, _regions={(): rows})
+    def within(self, rows: Ints) -> "MemoryRows":
+        """Only these rows, which may repeat. The tables are shared, and the regions found so far are not."""
+        return replace(self, _regions={(): rows})
 
     def redesigned(self, design: Design) -> "MemoryRows":
         return replace(self, design=design)
@@ -83,7 +83,7 @@ class MemoryRows:
             for number, rows in enumerate(self.rows(request.region) for request in requests)
             for start in range(0, max(len(rows), 1), _CHUNK)
         ]
-        is_large = len(tasks) > 1 and sum(len(rows) for _, rows in tasks) > _WORTH_THREADS
+        is_large = len(tasks) > 1 and sum(len(rows) * _width(requests[n]) for n, rows in tasks) > _WORTH_THREADS
         parts = (threads().map if is_large else map)(lambda task: self._add(requests[task[0]], task[1]), tasks)
         answers: list[Floats] = []
         for (number, _), part in zip(tasks, parts, strict=True):
@@ -143,6 +143,12 @@ class MemoryRows:
         arguments = (request.by, request.columns, np.ascontiguousarray(request.forms), request.pairs)
         kernels.add_products(self.table, self.bins, self.weights, rows, *arguments, sums)
         return sums
+
+
+def _width(request: Gram | Histogram) -> int:
+    if isinstance(request, Gram):
+        return len(request.columns) * (3 + (request.first or len(request.columns)) // 16)
+    return (2 + len(request.by)) * (2 + len(request.pairs))
 
 
 def _input_values(design: Design, values: Sequence[Floats], column: int) -> Floats:

@@ -67,7 +67,7 @@ def regress(
     places = np.arange(size * size).reshape(size, size)
     rss, cost, count = kernels.choose_lines(local.ravel(), places, doubts.ravel(), outputs, charge, price, chosen, work)
     taken = np.concatenate([[0], chosen[:count]])
-    slopes = np.linalg.solve(local[taken][:, taken], local[taken])
+    slopes = np.linalg.solve(local[taken][:, taken] + 1e-14 * gram[0, 0] * np.eye(len(taken)), local[taken])
     after = transform - slopes.T @ transform[taken]
     after[taken] = 0.0
     after[taken, taken] = 1.0
