@@ -57,6 +57,8 @@ def import_file(
         if version == 1:
             publishing.check_name_is_free(session, name)
         checks.check_fit(session, model, catalog)
+        if catalog.tables[model.scope.table].placement.is_sharded:  # Citus pushes no running window down
+            model = replace(model, scope=replace(model.scope, hubs=frozenset()))
         publishing.add_version(session, name, version, model, catalog, where_trusted=trusted)
         indexes = tuple(checks.missing_indexes(session, model, catalog))
     notes = () if trusted else ("Its --where came from the file, so it will not run until you type it again.",)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from murena.compile import quoting, values
-from murena.compile.joins import EVERY_ROW, Joins, Restriction, TargetRows, matching, names
+from murena.compile.joins import EVERY_ROW, Joins, Restriction, TargetRows
 from murena.compile.partials import Partial, finish
 from murena.compile.scans import Scan
 from murena.model.features import Aggregate, Feature, Ratio
@@ -35,11 +35,8 @@ class FeatureQuery:
     def select(self, columns: Sequence[str]) -> str:
         scans = []
         for scan, (alias, partials) in self._scans.items():
-            on = scan.joins_on(self.target)
-            scans.append(
-                f"\nleft join ({scan.sql(self._rows, list(partials))}\n  ) {alias} "
-                f"on {matching(names(f'{alias}.k', len(on)), on)}"
-            )
+            on = scan.joins_on(self.target, alias)
+            scans.append(f"\nleft join ({scan.sql(self._rows, list(partials))}\n  ) {alias} on {on}")
         body = "select " + ",\n  ".join(columns) + f"\nfrom {self.target.sql()}{''.join(scans)}"
         return self._rows.preamble() + body
 

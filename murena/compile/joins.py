@@ -64,6 +64,12 @@ class Joins:
         used[name := quoting.identifier(column.name)] = None
         return f"{alias}.{name}"
 
+    def origin(self, path: Path, column: Column) -> str:
+        """The column nearest to the target row that the joins make equal to this one."""
+        while path and column in path[-1].end and path[-1].start[path[-1].end.index(column)].kind == column.kind:
+            path, column = path[:-1], path[-1].start[path[-1].end.index(column)]
+        return self.column(path, column)
+
     def key(self) -> list[str]:
         return [self.column((), column) for column in self.scope.key]
 

@@ -22,17 +22,21 @@ def checked(table: Table, condition: str) -> str:
 def comparable(child: Sequence[Column], parent: Sequence[Column]) -> str:
     """Reads nothing, but fails if the columns cannot be joined."""
     pairs = [f"c.{_name(a)} = p.{_name(b)}" for a, b in zip(child, parent, strict=True)]
-    tables = f"{quoting.relation(child[0].table)} c, {quoting.relation(parent[0].table)} p"
-    return f"select from {tables} where {quoting.every(pairs)} limit 0"
+    # Each side has a LIMIT of its own, or Citus would refuse tables that are not co-located.
+    left, right = (
+        f"(select {', '.join(dict.fromkeys(map(_name, side)))} from {quoting.relation(side[0].table)} limit 0)"
+        for side in (child, parent)
+    )
+    return f"select 1 from {left} c, {right} p where {quoting.every(pairs)} limit 0"
 
 
 def has_repeats(columns: Sequence[Column]) -> str:
-    return f"select exists (select from ({_groups(columns)}) g where size > 1)"
+    return f"select exists (select 1 from ({_groups(columns)}) g where size > 1 limit 1)"
 
 
 def has_nulls(columns: Sequence[Column]) -> str:
     missing = " or ".join(f"{_name(column)} is null" for column in columns)
-    return f"select exists (select from {quoting.relation(columns[0].table)} where {missing} limit 1)"
+    return f"select exists (select 1 from {quoting.relation(columns[0].table)} where {missing} limit 1)"
 
 
 def containment(child: Sequence[Column], parent: Sequence[Column], rows: int) -> str:

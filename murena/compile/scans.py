@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from murena.compile import quoting, values
-from murena.compile.joins import Joins, TargetRows, aliased, names
+from murena.compile.joins import Joins, TargetRows, aliased, matching, names
 from murena.compile.partials import Partial
 from murena.model.features import Comparison
 from murena.model.schema import Path, anchor_of
@@ -37,9 +37,16 @@ class Scan:
             return cls(path, "running", partial.gates)
         return cls(path, "pairs")
 
-    def joins_on(self, target: Joins) -> list[str]:
-        """What its k columns equal."""
-        return _anchor(target, self.path) if self.shape == "anchor" else target.key()
+    def joins_on(self, target: Joins, alias: str) -> str:
+        """Its join condition. Plain columns are compared, since Citus pushes no other join down."""
+        if self.shape != "anchor":
+            return matching(names(f"{alias}.k", len(target.key())), target.key())
+        keys, visible = _anchor(target, self.path)
+        anchor = anchor_of(self.path)
+        # Citus finds a key's shard only through the target's own column, not through a parent's copy of it.
+        origins = [target.origin(anchor, column) for column in self.path[len(anchor)].start]
+        found = "" if origins == keys else f"{keys[0]} is not null"
+        return quoting.every([matching(names(f"{alias}.k", len(keys)), origins), found, visible])
 
     def sql(self, rows: TargetRows, partials: Sequence[Partial]) -> str:
         if self.shape == "anchor":
@@ -72,10 +79,12 @@ class _Row:
         return f"select {''.join(pieces)}\n  from {self.joins.sql()}{lateral}"
 
 
-def _anchor(target: Joins, path: Path) -> list[str]:
+def _anchor(target: Joins, path: Path) -> tuple[list[str], str]:
+    """The columns that the related rows refer to, and the condition, if any, on which the target row sees them."""
     anchor = anchor_of(path)
-    gates = target.scope.gates(anchor)
-    return [target.masked(target.column(anchor, column), gates) for column in path[len(anchor)].start]
+    return [target.column(anchor, column) for column in path[len(anchor)].start], target.open(
+        target.scope.gates(anchor)
+    )
 
 
 def _tests_hidden_null(partial: Partial, scope: Scope) -> bool:
@@ -101,7 +110,9 @@ def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: t
         where += [f"{key} is not null" for key in keys]
     if rows.restriction.condition:
         target = Joins(rows)
-        where.append(f"({', '.join(keys)}) in (select {', '.join(_anchor(target, path))} from {target.sql()})")
+        anchor, visible = _anchor(target, path)
+        anchors = f"select {', '.join(anchor)} from {target.sql()} where {quoting.every([visible])}"
+        where.append(f"({', '.join(keys)}) in ({anchors})")
     calls = [
         partial.sql(
             row.shared(joins.value(partial.value)) if partial.value else "",
@@ -181,7 +192,9 @@ def _pass(
 ) -> str:
     """One sort. Each target row reads the total of the events before it, or going `back`, of those after it."""
     target = Joins(rows)
-    anchor, key, as_of = _anchor(target, path), target.key(), target.as_of()
+    (anchor, visible), key, as_of = _anchor(target, path), target.key(), target.as_of()
+    if visible:
+        anchor = [f"case when {visible} then {column} end" for column in anchor]
     moment, block, event_block = as_of, "0", "0"
     if window:
         length = quoting.number(window)

@@ -102,6 +102,8 @@ class Relation:
     def _computed(self, columns: Sequence[str], condition: str = "true", *, whole: bool = False) -> str:
         """OFFSET 0 has each value computed once for a row, however many sums read it."""
         kept, listed = "r.*, " * whole, ", ".join(columns)
+        if not columns:
+            return f"select 1 from {self.sql} r where {condition}"
         if self.distributed:  # Citus pushes only a lateral OFFSET down
             return f"select {kept}x.* from {self.sql} r, lateral (select {listed} offset 0) x where {condition}"
         return f"select {kept}{listed} from {self.sql} r where {condition} offset 0"

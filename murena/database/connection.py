@@ -1,6 +1,7 @@
 """Connections, and the transactions in which all work happens."""
 
 import logging
+import re
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -77,7 +78,7 @@ class Session:
 
     def __init__(self, connection: sqlalchemy.Connection) -> None:
         self.engine = connection.engine
-        self._connection = connection.execution_options(no_parameters=True)
+        self._connection = connection.execution_options(no_parameters=True, stream_results=False)
         self._driver = cast("psycopg.Connection[Any]", connection.connection.driver_connection)
         self._copies: WeakSet[Generator[Any, None, None]] = WeakSet()
         # Prepared statements would outlive the transaction, which a pooler does not allow.
@@ -210,4 +211,6 @@ def _explained(error: BaseException, committing: bool) -> DatabaseError:
     state = getattr(error, "sqlstate", None) or (_LOST if isinstance(error, psycopg.OperationalError) else "")
     step = _ADVICE.get(state) or _ADVICE.get(state[:2], "")
     outcome = "It was committing, so see murena list for the outcome." if committing else "Nothing was changed."
-    return DatabaseError(f"PostgreSQL says: {_words(error)} {outcome} {step}".strip())
+    node = re.search(r"while executing command on (\S+)", str(error))
+    speaker = f"The Citus node {node[1]}" if node else "PostgreSQL"
+    return DatabaseError(f"{speaker} says: {_words(error)} {outcome} {step}".strip())

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from murena.compile import probes, quoting
+from murena.database import pushdown
 from murena.database.catalog import Catalog
 from murena.database.connection import Session
 from murena.errors import DataError
 from murena.model import wording
 from murena.model.features import paths_of, refs_of
 from murena.model.model import Model
-from murena.model.schema import Arc, Column
+from murena.model.schema import Arc, Column, Path
 
 _FEW_PAGES = 16  # scanning so small a table is as quick as an index
 _LEADING_COLUMNS = f"""
@@ -29,6 +30,10 @@ def check_fit(session: Session, model: Model, catalog: Catalog) -> None:
             raise DataError(f"The model reads {words}, which this role may not. Ask for SELECT on it.")
         if (kind := info.columns[column.name].kind) != column.kind:
             raise DataError(f"The model reads {words} as {column.kind}, but here it is {kind}. Mine a new one.")
+    for path in _paths(model):
+        for length in range(1, len(path) + 1):
+            if reason := pushdown.obstacle(catalog, path[:length]):
+                raise DataError(f"The model follows a path that is closed here: {reason}. Mine a new one here.")
     for columns in dict.fromkeys([model.scope.key, *(arc.end for arc in _arcs(model) if not arc.to_many)]):
         info = catalog.tables[columns[0].table]
         if (info.inherited or not info.is_unique(columns)) and session.value(probes.has_repeats(columns)):
@@ -49,8 +54,12 @@ def missing_indexes(session: Session, model: Model, catalog: Catalog) -> Iterato
 
 
 def _arcs(model: Model) -> list[Arc]:
+    return sorted({arc for path in _paths(model) for arc in path})
+
+
+def _paths(model: Model) -> list[Path]:
     paths = []
     for feature in model.features:
         for path in paths_of(feature):
             paths += [path, *(gate.ref.path for gate in model.scope.gates(path, refs_of(feature)))]
-    return sorted({arc for path in paths for arc in path})
+    return paths
