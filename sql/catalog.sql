@@ -79,3 +79,19 @@ CREATE VIEW murena.terms AS SELECT * FROM murena_internal.terms;
 COMMENT ON VIEW murena.models IS 'One row for each stored version of a model.';
 COMMENT ON VIEW murena.nodes IS 'One row for each node of a current model, with a query for the rows that reach it.';
 COMMENT ON VIEW murena.terms IS 'The equations of the leaves. The low and high of an intercept bound the prediction.';
+
+-- `murena update` runs SQL that is stored here, so default privileges may open the catalog only for reading.
+DO $$
+DECLARE granted record;
+BEGIN
+    FOR granted IN
+        SELECT oid::regclass AS relation, privilege_type,
+            CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS grantee
+        FROM pg_class, aclexplode(relacl)
+        WHERE relnamespace IN ('murena'::regnamespace, 'murena_internal'::regnamespace)
+            AND relname IN ('names', 'versions', 'models', 'nodes', 'terms')
+            AND grantee <> relowner AND privilege_type <> 'SELECT'
+    LOOP
+        EXECUTE format('REVOKE %s ON %s FROM %s', granted.privilege_type, granted.relation, granted.grantee);
+    END LOOP;
+END $$;

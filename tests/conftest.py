@@ -106,3 +106,9 @@ def new_database(server_url):
 def db(new_database):
     with new_database() as database:
         yield database
+
+
+@pytest.fixture
+def always_sharing(monkeypatch):
+    """The search offers work to its second connection, however small the tables."""
+    monkeypatch.setattr("murena.mining.costs._WORTH_SHARING", 0)

@@ -1,6 +1,5 @@
 """Random meters with a planted tree, and ways to compare what the searches make of them."""
 
-import logging
 import random
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -10,6 +9,7 @@ import pytest
 from murena.database.connection import engine_for, transaction
 from murena.mining.mine import mine
 from murena.model.options import Options
+from tests.faults import after_statements
 
 BANDS = "case when bill < 15 then 'low' when bill < 35 then 'middle' else 'high' end"
 
@@ -70,13 +70,6 @@ def _assert_close(first, second, where):
 @contextmanager
 def statements():
     """The SQL that murena sends meanwhile."""
-    sent, logger = [], logging.getLogger("murena.sql")
-    handler, level = logging.Handler(), logger.level
-    handler.emit = lambda record: sent.append(record.args[1])
-    logger.addHandler(handler)
-    logger.setLevel(logging.DEBUG)
-    try:
+    sent = []
+    with after_statements(sent.append):
         yield sent
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)

@@ -1,9 +1,14 @@
 """Tables for the models in `models`, a way to store a model built by hand, and scoring in plain Python."""
 
 import math
+import secrets
 import tempfile
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import URL
 
 import murena
 from murena.model.tree import Leaf
@@ -40,6 +45,18 @@ def fill(db, customers=200):
     db.connection.prepare_threshold = None  # the features view changes its columns
     db.sql(TABLES.format(customers))
     return murena.connect(db.url)
+
+
+@contextmanager
+def role(db):
+    """Its name, and a client that logs in as it."""
+    name = f"murena_test_{secrets.token_hex(6)}"
+    db.sql(f"create role {name} login password '{name}'")
+    query = {key: str(value) for key, value in conninfo_to_dict(db.url).items() if key not in ("user", "password")}
+    try:
+        yield name, murena.connect(URL.create("postgresql", name, name, query=query).render_as_string(False))
+    finally:
+        db.sql(f"reset role; drop owned by {name} cascade; drop role {name}")
 
 
 def filters_of(model):

@@ -1,16 +1,12 @@
 """Versions, rights, locks and the catalog."""
 
-import secrets
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 
 import psycopg
 import pytest
-from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import URL
 
 import murena
 from murena.database.connection import engine_for, transaction
@@ -18,7 +14,7 @@ from murena.model.schema import Kind
 from murena.resources import SQL
 from murena.store import catalog, names, writing
 from tests import models, stored
-from tests.stored import OBJECTS
+from tests.stored import OBJECTS, role
 
 PREDICTIONS = 'select "Id", prediction from murena.m order by 1'
 
@@ -26,18 +22,6 @@ PREDICTIONS = 'select "Id", prediction from murena.m order by 1'
 @pytest.fixture
 def client(db):
     return stored.fill(db, 60)
-
-
-@contextmanager
-def role(db):
-    """Its name, and a client that logs in as it."""
-    name = f"murena_test_{secrets.token_hex(6)}"
-    db.sql(f"create role {name} login password '{name}'")
-    query = {key: str(value) for key, value in conninfo_to_dict(db.url).items() if key not in ("user", "password")}
-    try:
-        yield name, murena.connect(URL.create("postgresql", name, name, query=query).render_as_string(False))
-    finally:
-        db.sql(f"reset role; drop owned by {name} cascade; drop role {name}")
 
 
 def fewer_features():

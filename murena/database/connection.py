@@ -123,9 +123,9 @@ class Session:
         """The rows of a query in COPY's binary format, header and trailer included."""
 
         def read() -> Generator[bytes | bytearray | memoryview, None, None]:
-            with _logged(sql), self._driver.cursor() as cursor:
-                with cursor.copy(f"copy ({sql}) to stdout (format binary)".encode()) as copy:
-                    yield from copy
+            statement = f"copy ({sql}) to stdout (format binary)".encode()
+            with _logged(sql), self._driver.cursor() as cursor, cursor.copy(statement) as copy:
+                yield from copy
 
         self._copies.add(rows := read())
         return rows

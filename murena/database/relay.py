@@ -6,6 +6,8 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from sqlalchemy import StaticPool
+
 from murena.database.connection import Session, transaction
 
 T = TypeVar("T")
@@ -26,7 +28,8 @@ class Relay:
     """
 
     def __init__(self, session: Session, alone: bool) -> None:
-        self._session, self._alone = session, alone
+        self._session = session
+        self._alone = alone or isinstance(session.engine.pool, StaticPool)  # which lends one connection to all
         self._pending: SimpleQueue[tuple[int, Job] | None] = SimpleQueue()
         self._answers: SimpleQueue[tuple[int, bool, Any]] = SimpleQueue()
         self._thread: threading.Thread | None = None

@@ -36,7 +36,7 @@ def update(session: Session, survey: Survey, old_stem: str, stem: str) -> Mined 
         with running(session, survey, stem) as run:
             return _update(run, Workspace(session, old_stem))
     except Outgrown:
-        session.run("rollback to savepoint murena_update")
+        session.run("rollback to savepoint murena_update; release savepoint murena_update")
         raise
 
 
