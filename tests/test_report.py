@@ -1,5 +1,6 @@
 """The tree, the rules and the changes, as a person reads them."""
 
+import math
 import re
 import subprocess
 import sys
@@ -137,3 +138,11 @@ def test_reports_load_no_numerics_and_no_database_driver():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "murena.report.html" in loaded
     assert not {"numba", "numpy", "scipy", "psycopg", "sqlalchemy"} & set(loaded)
+
+
+def test_thresholds_one_float_apart_print_differently():
+    def rules(threshold):
+        tree = models.split(models.Test(0, threshold), models.leaf(5, 1.0), models.leaf(5, 2.0))
+        return text.rules(replace(models.regression(), trees=(tree,)))
+
+    assert rules(0.01) != rules(math.nextafter(0.01, 1))
