@@ -13,18 +13,18 @@ from murena.learn.smoti import Rules, Smoti
 from murena.learn.sums import Piece, best_first, held_out_parts, ints
 
 RULES = Rules(
-    step_charge=4.0, least_cases=0.0, split_charge=3.0, least_gain=0.0, least_leaf=8.0, steps=3,
-    child_lines=1, line_shortlist=2, split_shortlist=2, look_ahead=False,
+    step_charge=1.5, least_cases=0.0, split_charge=0.0, least_gain=0.0, least_leaf=4.0, steps=5,
+    child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=False,
 )  # fmt: skip
 ROWS = 8000
 """The most that one tree sees."""
 ROW_SHARE = 0.7
 VARIABLE_SHARE = 0.5
 LINES = 16
-RIDGE = 20.0
+RIDGE = 12.0
 PATIENCE = 25
 PACE, CLASS_PACE = 20.0, 40.0
-LEAVES = (6, 16, 150)
+LEAVES = (6, 16, 100)
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
@@ -83,7 +83,7 @@ class Booster:
         for sprout in root.walk():
             sprout.steps = columns[sprout.steps].tolist()
         pieces = [replace(piece, columns=columns[piece.columns]) for piece in fit.pieces]
-        self.scores += every.afresh().predict(pieces)
+        self.scores += every.within(np.arange(len(every.table))).predict(pieces)
         self.fits.append(replace(fit, pieces=pieces if self.fits else [self._started(piece) for piece in pieces]))
 
     def _response(self, rows: Ints) -> tuple[Floats, Floats]:

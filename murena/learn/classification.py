@@ -17,7 +17,7 @@ DEFAULT_LEAVES = 512
 SMOOTHING = 2.0  # rows' worth of the parent's class shares that a node starts with
 _LEAST_CHARGE = 0.25
 _MOST_GRAFTS = 20  # on one leaf
-MIXLOSS = 0.5
+MIXLOSS = 0.8
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,6 @@ class Offer:
     toll: float
     yes_is_smaller: bool
     transform: Floats | None = None
-    instead_of_steps: bool = False
 
 
 Decision = Generator[Histogram, Floats, Offer | None]
@@ -137,5 +136,3 @@ def _split(source: Source, criterion: Criterion, taken: list[tuple[Sprout, Offer
         first, second = (gram, sprout.gram - gram) if offer.yes_is_smaller else (sprout.gram - gram, gram)
         sprout.children = (Sprout(yes, first, transform=offer.transform), Sprout(no, second, transform=offer.transform))
         sprout.toll = offer.toll
-        if offer.instead_of_steps:
-            sprout.steps = []

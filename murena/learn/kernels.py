@@ -95,13 +95,13 @@ def add_products(
 @_kernel
 def choose_lines(
     sums: Floats, places: Ints, doubts: Floats, outputs: int, charge: float, price: float, chosen: Ints, work: Floats
-) -> tuple[float, float, int]:
+) -> tuple[float, int]:
     """Take regression steps while they pass the partial F-test at `charge` and gain more than `price`.
 
     `sums[places[a, b]]` is the Gram matrix of (1, predictors, outputs). `doubts` holds each place's
     trust, and then each place's luck.
     Each step replaces the outputs and the unused predictors by their residuals.
-    Fills `chosen`, and returns the residual sum of squares, the same with the steps' prices, and their number.
+    Fills `chosen`, and returns the residual sum of squares and the number of steps.
     `work` has room for [len(chosen) + outputs + 2, len(places)] numbers; its first row ends as each predictor's gain.
     """
     size = len(places)
@@ -117,26 +117,24 @@ def choose_lines(
             work[cross + output, x] = sums[places[x, y]] - mean * sums[places[0, x]]
     for x in range(1, end):
         work[spread, x] = sums[places[x, x]] - sums[places[0, x]] ** 2 / count
-    steps, cost, noise = 0, rss, rss / count
+    steps = 0
     while True:
-        best, best_gain = 0, 0.0
+        best, best_gain, removed = 0, 0.0, 0.0
         for x in range(1, end):
             gain = 0.0
             if work[spread, x] > 1e-6 * sums[places[x, x]] + 1e-7 * count:  # else collinear or constant
                 for output in range(outputs):
                     gain += work[cross + output, x] ** 2
                 gain /= work[spread, x]
-            work[gains, x] = gain * doubts[x] - noise * doubts[size + x]
+            work[gains, x] = gain * doubts[x] - max(rss - gain, 0.0) / count * doubts[size + x]
             if work[gains, x] > best_gain * (1 + 1e-6):
-                best, best_gain = x, work[gains, x]
+                best, best_gain, removed = x, work[gains, x], gain
         freedom = count - steps - 2
         if steps == len(chosen) or freedom < 2 * steps + 2:
             break
-        removed = (best_gain + noise * doubts[size + best]) / doubts[best]
         if best_gain <= price or best_gain * freedom <= charge * (rss - removed):
             break
-        rss, cost = rss - removed, cost - best_gain + price
-        noise = rss / count
+        rss -= removed
         chosen[steps] = best
         norm, mean = np.sqrt(work[spread, best]), sums[places[0, best]] / count
         for x in range(1, end):
@@ -151,7 +149,7 @@ def choose_lines(
         for x in range(1, end):
             work[spread, x] -= work[basis + steps, x] ** 2
         steps += 1
-    return max(rss, 0.0), cost, steps
+    return max(rss, 0.0), steps
 
 
 @_kernel
@@ -262,8 +260,10 @@ def best_cuts(
                 if left[0] < least or right[0] < least:
                     continue
                 if way == LINES:
-                    cost = choose_lines(left, places, weights, outputs, 0.0, price, chosen, work)[1]
-                    cost += choose_lines(right, places, weights, outputs, 0.0, price, chosen, work)[1]
+                    rss, steps = choose_lines(left, places, weights, outputs, 0.0, price, chosen, work)
+                    cost = rss + price * steps
+                    rss, steps = choose_lines(right, places, weights, outputs, 0.0, price, chosen, work)
+                    cost += rss + price * steps
                 else:
                     cost = _cost(left, way, weights) + _cost(right, way, weights)
                 if cost + _TIE * abs(cost) + 1e-13 * total[0] < costs[variable]:

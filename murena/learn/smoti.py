@@ -46,8 +46,6 @@ class Regression:
 
     steps: Ints
     rss: float
-    cost: float
-    """The same, with what the steps' trust and luck take off their gains."""
     transform: Floats
     gains: Floats
     """What one more step on each place would gain."""
@@ -65,13 +63,13 @@ def regress(
     local = transform @ gram @ transform.T
     chosen, work = np.empty(most, np.int64), np.zeros((most + outputs + 2, size))
     places = np.arange(size * size).reshape(size, size)
-    rss, cost, count = kernels.choose_lines(local.ravel(), places, doubts.ravel(), outputs, charge, price, chosen, work)
+    rss, count = kernels.choose_lines(local.ravel(), places, doubts.ravel(), outputs, charge, price, chosen, work)
     taken = np.concatenate([[0], chosen[:count]])
     slopes = np.linalg.solve(local[taken][:, taken] + 1e-14 * gram[0, 0] * np.eye(len(taken)), local[taken])
     after = transform - slopes.T @ transform[taken]
     after[taken] = 0.0
     after[taken, taken] = 1.0
-    return Regression(chosen[:count], rss, cost - count * price, after, work[0])
+    return Regression(chosen[:count], rss, after, work[0])
 
 
 class Smoti:
@@ -96,9 +94,12 @@ class Smoti:
         before = np.eye(len(self.columns)) if sprout.transform is None else sprout.transform
         total = self._variance(root.gram)
         floor = max(self._floor.get(root, 0.0), 1e-12 * total, 1e-18 * root.count)
-        lines = regress(sprout.gram, before, self._doubts, outputs, self._pooled(rules.step_charge), floor, rules.steps)
-        if sprout is root:
+        charge = self._pooled(rules.step_charge)
+        lines = regress(sprout.gram, before, self._doubts, outputs, charge, floor, rules.steps)
+        if sprout is root:  # only now is it known how much the lines leave, and so what is negligible
             floor = self._floor[root] = max(rules.least_gain * lines.rss, floor)
+            if rules.least_gain:
+                lines = regress(root.gram, before, self._doubts, outputs, charge, floor, rules.steps)
         sprout.steps, sprout.transform = self.columns[lines.steps].tolist(), None
         noise = lines.rss / max(sprout.count - len(lines.steps) - 1, 1)
         sprout.noise = noise / outputs
@@ -122,6 +123,7 @@ class Smoti:
         forms = np.vstack([np.eye(len(self.columns))[[0, *shortlist]], *targets])
         sums = yield Histogram(sprout.region, by, self.columns, forms, _pairs(len(forms)))
         # The best split after the steps (SMOTI's rho), or instead of them (its sigma), whichever gains more.
+        # In the second case the children do not inherit the steps, and pruning drops those that they make needless.
         first, price = 1 + len(shortlist), max(self._pooled(rules.step_charge + 2) * noise, floor)
         trust, best = self.design.trust[by], None
         for target, transform in enumerate((lines.transform, before)[: len(targets)]):
@@ -131,7 +133,7 @@ class Smoti:
                 self._doubts[:, [0, *shortlist, *[0] * outputs]].ravel(), np.ascontiguousarray(_places(len(forms))[picked][:, picked]),
                 outputs, rules.child_lines, price,
             )  # fmt: skip
-            saved = price * len(lines.steps) + lines.cost - lines.rss if target else 0.0
+            saved = price * len(lines.steps) if target else 0.0
             tolls = (choices + SPLIT_LUCK * self.design.luck[by]) * noise / outputs
             gains = (lines.rss + saved - costs) * trust - tolls
             place = int(best_first(gains)[0])
@@ -140,7 +142,7 @@ class Smoti:
                 lines.rss, gain, sprout
             ):
                 cut = cut_from(self.design, variable, sides[place], counts)
-                best = Offer(cut, gain, tolls[place] / trust[place], is_smaller(cut, counts), transform, bool(target))
+                best = Offer(cut, gain, tolls[place] / trust[place], is_smaller(cut, counts), transform)
         return best
 
     def _least_leaf(self, root: Sprout) -> float:
