@@ -21,10 +21,12 @@ ROWS = 8000
 ROW_SHARE = 0.7
 VARIABLE_SHARE = 0.5
 LINES = 16
+"""Regressors that one tree may use."""
 RIDGE = 12.0
 PATIENCE = 25
 PACE, CLASS_PACE = 20.0, 40.0
-LEAVES = (6, 16, 100)
+"""The learning rate, times the most trees allowed."""
+FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 6, 16, 100
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
@@ -48,7 +50,7 @@ class Booster:
         self._variables, self._columns = ints(variables), ints(rows.design.columns_of(variables))
         self._rows, self._train, self._loss, self._rate = rows, train, loss, rate
         self._random = np.random.default_rng(seed)
-        self._leaves = leaves or int(np.clip(len(train) // LEAVES[2], LEAVES[0], LEAVES[1]))
+        self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
         self._truth = rows.table[:, rows.design.first_output :]
         known = self._truth[train]
         if rows.design.classes:

@@ -17,7 +17,7 @@ DEFAULT_LEAVES = 512
 SMOOTHING = 2.0  # rows' worth of the parent's class shares that a node starts with
 _LEAST_CHARGE = 0.25
 _MOST_GRAFTS = 20  # on one leaf
-MIXLOSS = 0.8
+_MISTAKES = 0.8  # their weight in the held-out loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class _Pruner:
         membership, weights = self._hierarchy.membership, self._hierarchy.weights
         expected, seen, rows = shares @ membership, counts @ membership, counts.sum()
         brier = weights @ (seen * (1 - expected) ** 2 + (rows - seen) * expected**2)
-        return float((1 - MIXLOSS) * brier + MIXLOSS * (rows - counts[np.argmax(shares)]))
+        return float((1 - _MISTAKES) * brier + _MISTAKES * (rows - counts[np.argmax(shares)]))
 
 
 def _smoothed(sprout: Sprout, prior: Floats | None = None) -> Iterator[tuple[Sprout, Floats]]:

@@ -11,7 +11,7 @@ from murena.learn.hierarchy import Hierarchy
 from murena.learn.sums import Histogram, best_first, ints
 
 LEAST_LEAF = 2.0
-TOLL = 0.3
+TOLL = 0.3  # nats of gain for each nat of choice among cuts
 
 
 class Entropy:

@@ -14,6 +14,8 @@ from murena.learn.grower import Sprout
 from murena.learn.sums import Piece, ints
 
 _SPLIT = 0  # in place of a column
+_SPLIT_STIFFNESS = 0.5
+_LUCK_STIFFNESS = 0.25  # rows that share their luck count as fewer
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ class Terms:
         self.above.append(above)
         variable = sprout.cut.variable if column == _SPLIT else self._design.variable_of(column)
         self.variables.append(self._design.variables[variable])
-        self._stiffness.append(stiffness * (1 + LUCK_STIFF * self.variables[-1].luck))
+        self._stiffness.append(stiffness * (1 + _LUCK_STIFFNESS * self.variables[-1].luck))
         return len(self.owners) - 1
 
     def _descend(
@@ -106,9 +108,10 @@ class Terms:
             place = self._place[column]
             mean = sprout.gram[0, place] / count
             variance = max(sprout.gram[place, place] / count - mean**2, 0.0)
-            active.append((self._add(sprout, column, above, MIX * variance + (1 - MIX) + 1e-6), place, -mean))
+            # Halfway to the variance of all rows, so that a slope over a narrow range is shrunk more.
+            active.append((self._add(sprout, column, above, (variance + 1) / 2), place, -mean))
         if sprout.children:
-            split = self._add(sprout, _SPLIT, above, SPLIT_STIFF)
+            split = self._add(sprout, _SPLIT, above, _SPLIT_STIFFNESS)
             yes, no = sprout.children
             yield from self._descend(yes, split, [*active, (split, 0, no.count / count)])
             yield from self._descend(no, split, [*active, (split, 0, -yes.count / count)])
@@ -119,8 +122,3 @@ class Terms:
             forms[row, places.index(place)] = 1.0
             forms[row, 0] = constant
         yield ints([term for term, _, _ in active]), ints(places), forms
-
-
-MIX = 0.5
-LUCK_STIFF = 0.25
-SPLIT_STIFF = 0.5

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from murena.learn import kernels
-from murena.learn.design import Floats
+from murena.learn.design import Floats, Ints
 from murena.learn.fitting import Terms
 from murena.learn.grower import Sprout
 
@@ -40,9 +40,7 @@ class Elimination:
         order, drops, _ = self._run(np.array([setting.charge]), setting.ridge)
         return self._terms.without(order[: drops[0]].tolist())
 
-    def _run(
-        self, charges: Floats, ridge: float
-    ) -> tuple[np.typing.NDArray[np.int64], np.typing.NDArray[np.intp], Floats]:
+    def _run(self, charges: Floats, ridge: float) -> tuple[Ints, Ints, Floats]:
         terms, (gram, cross) = self._terms, self._own
         inverse = np.linalg.inv(gram + terms.penalty(ridge))
         tolls = np.where(

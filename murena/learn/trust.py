@@ -13,8 +13,8 @@ import numpy as np
 from murena.learn.design import Design, Floats
 from murena.learn.sums import FOLD, Histogram, Piece, Source, ints
 
-SLACK = 1.3  # the measure is itself noisy
-LUCK = 2.0  # variances: what the best of several useless variables gains
+SLACK = 2.0  # the measure is itself noisy, and uneven noise alone raises it
+LUCK = 3.0  # variances: what the best of several useless variables gains
 
 
 def with_trust(

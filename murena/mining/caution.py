@@ -13,15 +13,15 @@ from murena.model.features import Feature, Ratio, Reading, Reduction, Value, agg
 
 R = TypeVar("R", bound=Rows)
 
-SCALE = 0.6
-_CONDITION, _ODD_CONDITION, _RATIO, _DETAIL, _ARC = 0.2, 0.2, 0.15, 0.03, 0.02
+_CONDITION, _ODD_CONDITION, _RATIO, _DETAIL, _ARC = 0.12, 0.12, 0.09, 0.018, 0.012
+_PRODUCT = 0.1
 _CALENDAR = (Reading.MONTH, Reading.DAY, Reading.WEEKDAY, Reading.HOUR)
 
 
 def complexity(feature: Feature) -> float:
     """How much more a feature must gain than a plain column, as a share of its gain."""
     if isinstance(feature, Value):
-        return _ARC * max(len(ref.path) for ref in feature.refs)
+        return _ARC * max(len(ref.path) for ref in feature.refs) + _PRODUCT * (feature.reading is Reading.PRODUCT)
     part = aggregates_of(feature)[0]
     graph = part.graph
     extra = _RATIO * isinstance(feature, Ratio) + _ARC * len(graph.path)
@@ -31,7 +31,7 @@ def complexity(feature: Feature) -> float:
         is_odd = condition.value.reading in _CALENDAR or part.reduction is Reduction.LATEST
         is_tally = part.value is None and condition.value.is_category and len(graph.conditions) == 1
         extra += _DETAIL if is_tally else _CONDITION + _ODD_CONDITION * is_odd
-    return SCALE * extra
+    return extra
 
 
 def cautious(

@@ -14,7 +14,7 @@ from murena.model.features import Aggregate, Comparison, Condition, Feature, Gra
 
 T = TypeVar("T")
 _MOST_CONDITIONS = 3
-_FIRST_CATEGORIES = 6
+_FIRST_CATEGORIES = _FACTORS = 6
 _COUNTS = (Reduction.COUNT, Reduction.EXISTS)
 
 
@@ -108,6 +108,11 @@ class Proposals:
                 self._narrower(feature, reach, skip=1),
                 self._further(feature.graph),
             )
+
+    def own_products(self, useful: list[Feature]) -> Iterator[Feature]:
+        """Of the target row's own and looked-up numbers, such as a price and a quantity."""
+        values = [feature for feature in useful if isinstance(feature, Value)][:_FACTORS]
+        return self._products(values, values)
 
     def on_rows_of(self, graph: Graph) -> Iterator[Feature]:
         """Below "has a late order", the late orders' quantities."""

@@ -56,8 +56,6 @@ class Search:
         own = self._attributes.own()
         plain: list[Feature] = [*own] if len(own) <= 1.5 * PLAIN else []
         paths = [path for path in self._survey.walk.spines if not self._restates_a_category(path, own)]
-        if plain == own and not paths:
-            return plain
         costly = [path for path in paths if self._sampler.costs.of_path(path) > COSTLY_SECONDS * self._effort]
         self._round(itertools.chain(own, self._open([path for path in paths if path not in costly], self._sampler)))
         promoted = self._promoted(costly)
@@ -120,7 +118,8 @@ class Search:
         offered = (
             each for each in itertools.islice(in_turn(refined, refined, later), 3 * REFINING) if each not in self._tried
         )
-        return list(self._fresh(filter(budget.admits, offered), REFINING))
+        products = self._proposals.own_products(shortlist.used)
+        return list(self._fresh(itertools.chain(products, filter(budget.admits, offered)), REFINING))
 
     def _fresh(self, features: Iterable[Feature], most: int) -> Iterator[Feature]:
         def is_new(feature: Feature) -> bool:
