@@ -186,9 +186,9 @@ def _connect(engine: sqlalchemy.Engine) -> sqlalchemy.Connection:
         raise DatabaseError(f"Cannot connect: {reason}. Check --db, MURENA_DB or the PG* variables.") from None
     except sqlalchemy.exc.TimeoutError:
         raise DatabaseError("The engine's pool has no free connection. Return one, or enlarge the pool.") from None
-    if (version := connection.dialect.server_version_info or (0,))[0] * 10000 < OLDEST_SERVER:
+    if (major := int((connection.dialect.server_version_info or (0,))[0])) * 10000 < OLDEST_SERVER:
         connection.close()
-        raise DatabaseError(f"murena needs PostgreSQL {OLDEST_SERVER // 10000} or later; this is {version[0]}.")
+        raise DatabaseError(f"murena needs PostgreSQL {OLDEST_SERVER // 10000} or later; this is {major}.")
     return connection
 
 
@@ -203,8 +203,8 @@ def _logged(sql: str) -> Iterator[None]:
 
 def _words(error: BaseException) -> str:
     diagnosis = error.diag if isinstance(error, psycopg.Error) else None
-    text = (diagnosis and diagnosis.message_primary) or str(error).strip().partition("\n")[0]
-    return " ".join(filter(None, [text.rstrip(".") + ".", diagnosis and diagnosis.message_hint]))
+    text = ((diagnosis and diagnosis.message_primary) or str(error)).strip().partition("\n")[0]
+    return " ".join(filter(None, [text.rstrip(".") + ".", diagnosis.message_hint if diagnosis else None]))
 
 
 def _explained(error: BaseException, committing: bool) -> DatabaseError:
