@@ -79,8 +79,7 @@ def class_validation(
     np.add.at(confusion, shares.argmax(axis=1), counts)
 
     def scores(shares: Floats, counts: Floats) -> dict[str, float]:
-        is_flat = all(hierarchy.depth(label) == 1 for label in classes)
-        if is_flat:
+        if hierarchy.is_flat:
             right = counts[np.arange(len(counts)), shares.argmax(axis=1)].sum()
         else:
             answers = [hierarchy.answer(each)[0] for each in shares]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from murena.learn.sums import Cut, Region, Source, held_out_parts, moved, totals
 
 DEFAULT_LEAVES = 512
 SMOOTHING = 2.0  # rows' worth of the parent's class shares that a node starts with
+_HIERARCHY_SMOOTHINGS = (1.0, 4.0, 16.0)  # there it decides how soon a leaf falls back on a wider label
+_PLAIN_ENTROPY = 0.8  # the published weights favour upper levels so much that bottom labels are told apart too late
 _LEAST_CHARGE = 0.25
 _MOST_GRAFTS = 20  # on one leaf
 _MISTAKES = 0.8  # their weight in the held-out loss
@@ -23,12 +26,16 @@ _MISTAKES = 0.8  # their weight in the held-out loss
 @dataclass(frozen=True, eq=False)
 class ClassTree:
     root: Sprout
-    shares: dict[Sprout, Floats]
-    """Each node's class probabilities."""
+    smoothing: float
     grafts: dict[Sprout, list[tuple[Graft, int]]]
     """For a leaf, the parts cut off it, in order, each with its training rows."""
     held_out: list[tuple[Floats, Floats]]
     """Probabilities from trees that never saw some rows, with those rows' class counts."""
+
+    @cached_property
+    def shares(self) -> dict[Sprout, Floats]:
+        """Each node's class probabilities."""
+        return dict(_smoothed(self.root, self.smoothing))
 
     def recounted(self, source: Source) -> "ClassTree":
         """The same tree, with the counts and probabilities of another source's rows."""
@@ -44,12 +51,12 @@ class ClassTree:
             grafts[leaf] = _counted(source, leaf.region, [graft for graft, _ in self.grafts.get(sprout, [])])
             return leaf
 
-        root = copy(self.root)
-        return ClassTree(root, dict(_smoothed(root)), grafts, self.held_out)
+        return ClassTree(copy(self.root), self.smoothing, grafts, self.held_out)
 
 
 def learn_classes(source: Source, hierarchy: Hierarchy, folds: int, max_leaves: int | None, graft: str) -> ClassTree:
     design, parts, limit = source.design, held_out_parts(folds), max_leaves or DEFAULT_LEAVES
+    hierarchy = replace(hierarchy, plain=_PLAIN_ENTROPY)
     criterion = Entropy(design, hierarchy, range(len(design.variables)))
     whole, *trees = grow(source, criterion, [(), *((part.opposite(),) for part in parts)], limit)
     checked = [(tree, part) for tree, part in zip(trees, parts, strict=True) if tree.count]
@@ -58,13 +65,15 @@ def learn_classes(source: Source, hierarchy: Hierarchy, folds: int, max_leaves: 
     unseen = {leaf: answer[0, 0, 1:] for (leaf, _), answer in zip(leaves, answers, strict=True)}
     charges = charges_between(_LEAST_CHARGE, whole.count)
     trials = [_Pruner(tree, hierarchy, charges) for tree, _ in checked]
-    place = simplest_as_good(sum(trial.losses(unseen) for trial in trials) + 0 * charges) if trials else 0
-    final = _Pruner(whole, hierarchy, charges)
-    root = final.pruned(whole, place)
-    shares = dict(_smoothed(root))
+    smoothings = (SMOOTHING,) if hierarchy.is_flat else _HIERARCHY_SMOOTHINGS
+    losses = np.array([sum((trial.losses(unseen, each) for trial in trials), 0 * charges) for each in smoothings])
+    place = simplest_as_good(losses.min(axis=0)) if trials else 0
+    smoothing = smoothings[int(np.argmin(losses[:, place]))]
+    root = _Pruner(whole, hierarchy, charges).pruned(whole, place)
     grafts = _graft(source, root, graft, limit) if graft != "none" else {}
-    held_out = [(trial.shares[leaf], unseen[leaf]) for trial in trials for leaf in trial.leaves(trial.root, place)]
-    return ClassTree(root, shares, grafts, held_out)
+    shares = {sprout: each for trial in trials for sprout, each in _smoothed(trial.root, smoothing)}
+    held_out = [(shares[leaf], unseen[leaf]) for trial in trials for leaf in trial.leaves(trial.root, place)]
+    return ClassTree(root, smoothing, grafts, held_out)
 
 
 class _Pruner:
@@ -72,7 +81,6 @@ class _Pruner:
 
     def __init__(self, root: Sprout, hierarchy: Hierarchy, charges: Floats) -> None:
         self.root, self._hierarchy = root, hierarchy
-        self.shares = dict(_smoothed(root))
         self._worth: dict[Sprout, Floats] = {}
         impurity = {sprout: entropy(class_counts(sprout), hierarchy) for sprout in root.walk()}
         for sprout in reversed(impurity):
@@ -82,15 +90,15 @@ class _Pruner:
                 worth += sum(self._worth[child] - impurity[child] for child in sprout.children)
             self._worth[sprout] = np.maximum(worth, 0.0)
 
-    def losses(self, unseen: dict[Sprout, Floats]) -> Floats:
+    def losses(self, unseen: dict[Sprout, Floats], smoothing: float) -> Floats:
         """The held-out loss at each charge. Adds the inner nodes' counts to `unseen`."""
         losses: dict[Sprout, Floats] = {}
-        for sprout in reversed(self.shares):
+        for sprout, shares in reversed(list(_smoothed(self.root, smoothing))):
             below = np.zeros(1)
             if sprout.children:
                 yes, no = sprout.children
                 unseen[sprout], below = unseen[yes] + unseen[no], losses[yes] + losses[no]
-            losses[sprout] = np.where(self._worth[sprout] > 0, below, self._loss(self.shares[sprout], unseen[sprout]))
+            losses[sprout] = np.where(self._worth[sprout] > 0, below, self._loss(shares, unseen[sprout]))
         return losses[self.root]
 
     def leaves(self, sprout: Sprout, place: int) -> list[Sprout]:
@@ -105,19 +113,19 @@ class _Pruner:
         return replace(sprout, children=(yes, no))
 
     def _loss(self, shares: Floats, counts: Floats) -> float:
-        """The Brier score, which rewards finding rare classes, together with the wrong answers."""
+        """The Brier score, which rewards finding rare classes, together with the credit that the answer misses."""
         membership, weights = self._hierarchy.membership, self._hierarchy.weights
         expected, seen, rows = shares @ membership, counts @ membership, counts.sum()
         brier = weights @ (seen * (1 - expected) ** 2 + (rows - seen) * expected**2)
-        return float((1 - _MISTAKES) * brier + _MISTAKES * (rows - counts[np.argmax(shares)]))
+        return float((1 - _MISTAKES) * brier + _MISTAKES * (rows - self._hierarchy.earned(shares, counts)))
 
 
-def _smoothed(sprout: Sprout, prior: Floats | None = None) -> Iterator[tuple[Sprout, Floats]]:
+def _smoothed(sprout: Sprout, weight: float, prior: Floats | None = None) -> Iterator[tuple[Sprout, Floats]]:
     counts = class_counts(sprout)
-    shares = (counts + SMOOTHING * (counts / sprout.count if prior is None else prior)) / (sprout.count + SMOOTHING)
+    shares = (counts + weight * (counts / sprout.count if prior is None else prior)) / (sprout.count + weight)
     yield sprout, shares
     for child in sprout.children or ():
-        yield from _smoothed(child, shares)
+        yield from _smoothed(child, weight, shares)
 
 
 def _counted(source: Source, region: Region, grafts: list[Graft]) -> list[tuple[Graft, int]]:

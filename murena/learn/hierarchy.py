@@ -22,6 +22,7 @@ class Hierarchy:
 
     classes: tuple[str, ...]  # the labels seen in training, in the order of their counts; inner labels too
     paths: Mapping[str, tuple[str, ...]]  # for every label, the labels from its root down to itself
+    plain: float = 0.0  # the share of the entropy that is the classes' own, whatever their places
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[tuple[str, str | None]], classes: Sequence[str]) -> Self:
@@ -68,10 +69,10 @@ class Hierarchy:
         """[class, group]: 1 where the class belongs to the group. A group is a label at one or more levels."""
         return self._groups[0]
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """[group]: the summed weights of its levels. Upper levels weigh more, and all levels add up to 1."""
-        return self._groups[1]
+        return (1 - self.plain) * self._groups[1] + self.plain * (self.membership.sum(axis=0) == 1)
 
     def answer(self, counts: ArrayLike) -> tuple[str, float]:
         """The label with the highest expected credit, the deeper of equals, and the chance that it is right.
@@ -81,11 +82,21 @@ class Hierarchy:
         """
         shares = np.asarray(counts, dtype=np.float64)
         shares = shares / shares.sum()
-        labels, credits = self._answers
-        scores = credits @ shares
-        best = int(np.argmax(scores >= scores.max() * (1 - 1e-12)))
+        labels, best = self._answers[0], self._best(shares)
         covered = [labels[best] in self.paths[label] for label in self.classes]
         return labels[best], min(float(shares[covered].sum()), 1.0)
+
+    def earned(self, shares: Floats, counts: Floats) -> float:
+        """The credit that the answer for these shares gets from rows with these class counts."""
+        return float(self._answers[1][self._best(shares)] @ counts)
+
+    def _best(self, shares: Floats) -> int:
+        scores = self._answers[1] @ shares
+        return int(np.argmax(scores >= scores.max() * (1 - 1e-12)))
+
+    @cached_property
+    def is_flat(self) -> bool:
+        return all(self.depth(label) == 1 for label in self.classes)
 
     @cached_property
     def _sole_root(self) -> str | None:

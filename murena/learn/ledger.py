@@ -13,7 +13,8 @@ import numpy as np
 from murena.learn import kernels
 from murena.learn.design import Design, Floats, Ints
 from murena.learn.memory import MemoryRows, threads
-from murena.learn.sums import BLOCKS, FOLD, Cut, Gram, Histogram, Region, ints, upper_pairs
+from murena.learn.sums import FOLD, Cut, Gram, Histogram, Region, ints, upper_pairs
+from murena.model.scope import BLOCKS
 
 _FOLDS = (1 << BLOCKS + 1) - 2
 _CHEAP = 4000  # products for each row, up to which keeping all of them costs less than a wrong shortlist does

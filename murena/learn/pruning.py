@@ -42,7 +42,7 @@ class Elimination:
 
     def _run(self, charges: Floats, ridge: float) -> tuple[Ints, Ints, Floats]:
         terms, (gram, cross) = self._terms, self._own
-        inverse = np.linalg.inv(gram + terms.penalty(ridge))
+        inverse = np.linalg.inv(gram + terms.penalty(ridge)).astype(np.float64, copy=False)
         tolls = np.where(
             self._is_split,
             [sprout.toll for sprout, _ in terms.owners],

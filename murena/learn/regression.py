@@ -141,6 +141,6 @@ def _scaled_up(leaf: Sprout, piece: Piece, columns: Ints, pulls: Floats) -> Floa
 def _noise(terms: Terms, squares: float) -> float:
     """The residual variance of the whole tree."""
     gram, cross = terms.own_equations()
-    weights: Floats = np.linalg.solve(gram + terms.penalty(0.01), cross)
+    weights = np.linalg.solve(gram + terms.penalty(0.01), cross)
     rss = max(squares - float(np.sum(weights * cross)), 1e-12 * squares)
     return rss / max(terms.root.count - len(gram), terms.root.count / 2)

@@ -7,10 +7,10 @@ from typing import Protocol, Self
 import numpy as np
 
 from murena.learn.design import Design, Floats, Ints
+from murena.model.scope import BLOCKS
 
 FOLD = -1
 """The variable whose bin is a row's block, from 1. With k folds, fold 1 is every k-th block from the first."""
-BLOCKS = 120
 
 
 @dataclass(frozen=True)
