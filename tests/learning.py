@@ -4,7 +4,7 @@ import numpy as np
 
 from murena.learn.design import MAX_POINTS, design_for, summarize
 from murena.learn.memory import MemoryRows
-from murena.learn.sums import BLOCKS
+from murena.model.scope import BLOCKS
 
 
 def rows_of(values, target, categories=None, classes=0, blocks=None):

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from murena.compile import quoting, values
 from murena.compile.features import FeatureQuery, feature_column
 from murena.compile.joins import Restriction
-from murena.learn.sums import BLOCKS
 from murena.model.features import Feature
 from murena.model.schema import Column, Kind
-from murena.model.scope import Scope
+from murena.model.scope import BLOCKS, Scope
 
 DRAW, FOLD, TARGET, RESIDUAL = "_draw", "_fold", "_target", "_residual"
 """Columns of the relations that murena keeps, beside the key and the features."""

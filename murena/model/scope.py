@@ -11,6 +11,9 @@ DAY = 86400.0
 # Below PostgreSQL's microsecond, so that "earlier than" with this taken off means "not later than".
 _INSTANT = 5e-7
 
+BLOCKS = 120
+"""Target rows are dealt into this many blocks, of which the folds are made."""
+
 
 @hashed_once
 @dataclass(frozen=True)
