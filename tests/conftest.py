@@ -111,4 +111,8 @@ def db(new_database):
 @pytest.fixture
 def always_sharing(monkeypatch):
     """The search offers work to its second connection, however small the tables."""
-    monkeypatch.setattr("murena.mining.costs._WORTH_SHARING", 0)
+
+    def halves(_, features):
+        return [part for part in (features[::2], features[1::2]) if part]
+
+    monkeypatch.setattr("murena.mining.costs.Costs.halves", halves)

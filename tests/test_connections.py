@@ -9,6 +9,7 @@ import pytest
 import sqlalchemy
 
 import murena
+from murena.compile.training import DRAW
 from murena.database.connection import Session, engine_for, transaction
 from murena.database.relay import relay_for
 from tests.faults import FARMS, OTHERS, QUICK, after_statements, eventually, is_alone, mine
@@ -144,7 +145,19 @@ def test_the_model_does_not_depend_on_the_second_connection(db, always_sharing):
 
 def test_rows_that_only_one_connection_selects_do_not_mix(db, always_sharing):
     db.sql(FARMS)
-    found = mine(db.url, where="id > 50 or current_setting('transaction_read_only')::bool", no_store=True)
+    offered, done = threading.Event(), threading.Event()
+
+    def wait_for_the_second(sql):
+        if "pg_export_snapshot" in sql:
+            offered.set()
+        elif DRAW in sql and threading.current_thread() is not threading.main_thread():
+            done.set()
+        elif DRAW in sql and offered.is_set():
+            done.wait(20)
+
+    with after_statements(wait_for_the_second):
+        found = mine(db.url, where="id > 50 and not current_setting('transaction_read_only')::bool", no_store=True)
+    assert done.is_set()
     assert_same_model(found.model, mine(db.url, where="id > 50", no_store=True).model)
 
 

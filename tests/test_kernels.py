@@ -65,11 +65,11 @@ def test_choose_lines(seed, outputs, charge, price, most):
     gram = gram_of(*predictors, np.full(60, 2.0), 2 * predictors[0], *targets)  # a constant and a copy are passed over
     size, chosen = len(gram), np.empty(most, np.int64)
     places, work = np.arange(size**2).reshape(size, size), np.empty((most + outputs + 2, size))
-    rss, cost, count = kernels.choose_lines(
+    rss, count = kernels.choose_lines(
         gram.ravel(), places, no_doubts(size), outputs, float(charge), float(price), chosen, work
     )
-    *costs, wanted = stepwise(predictors, targets, charge, price, most)
-    assert [rss, cost] == approx(costs) and (chosen[:count] - 1).tolist() == wanted != []
+    least, _, wanted = stepwise(predictors, targets, charge, price, most)
+    assert rss == approx(least) and (chosen[:count] - 1).tolist() == wanted != []
 
 
 @pytest.mark.parametrize(
