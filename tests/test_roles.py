@@ -81,3 +81,18 @@ def test_default_privileges_let_nobody_write_the_sql_that_update_runs(db):
         writable = """select oid::regclass from pg_class where relnamespace::regnamespace::text ~ '^murena'
             and relname !~ '^m(__|$)' and has_table_privilege(%s, oid, 'insert, update, delete, truncate, trigger')"""
         assert db.sql(writable, writer) == [] and client.list()[0].name == "m"
+
+
+def test_no_rows_are_kept_if_a_table_that_only_lends_its_time_has_row_security(db):
+    db.sql("""create table account (id int primary key, opened date, spent float8);
+        create table batch (id int primary key, booked date);
+        create table entry (id int primary key, account_id int references account, batch_id int references batch);
+        insert into batch values (1, '2020-01-01'), (2, '2022-01-01');
+        insert into account select i, '2021-01-01', i % 5 from generate_series(1, 100) i;
+        insert into entry select row_number() over (), a.id, 1 + (n > spent)::int
+            from account a, generate_series(1, 4) n""")
+    client, options = murena.connect(db.url), {"as_of": "account.opened", "depth": 1}
+    assert client.mine("account.spent", **options).kept
+    db.sql("alter table batch enable row level security")
+    found = client.mine("account.spent", **options)
+    assert found.model.scope.borrowed_times and found.model.features and not found.kept

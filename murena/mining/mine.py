@@ -34,7 +34,7 @@ from murena.mining.server_rows import ServerRows
 from murena.mining.survey import Survey
 from murena.mining.survey import survey as take_survey
 from murena.mining.workspace import TABLE, Kept, Workspace
-from murena.model.features import Feature, paths_of
+from murena.model.features import Feature
 from murena.model.model import Model
 from murena.model.options import Options
 from murena.model.wording import Wording, counted
@@ -117,8 +117,8 @@ class Run:
             notes.append(
                 f"The time limit of {options.time_limit:g} s ran out, so this is the best model found by then."
             )
-        tables = {arc.table for feature in self._features for path in paths_of(feature) for arc in path}
-        if any(self.survey.catalog.tables[table].row_security for table in {self.survey.scope.table, *tables}):
+        read = fingerprints.reads(self.population.training, self._features)
+        if any(self.survey.catalog.tables[self.survey.walk.table_at(path)].row_security for path in read):
             self.workspace.drop_all()  # a copy would show every reader the rows that this role saw
         elif options.search != "sample" and self.workspace.stores and not self.survey.training.distributed_by:
             with phase("baseline"):
