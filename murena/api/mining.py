@@ -1,6 +1,5 @@
 """mine, remine and update."""
 
-import logging
 import math
 import time
 from dataclasses import fields, is_dataclass, replace
@@ -13,7 +12,7 @@ from murena.api import files
 from murena.database.catalog import Catalog
 from murena.database.connection import Session, transaction
 from murena.errors import InputError
-from murena.mining.mine import Mined
+from murena.mining.mine import Mined, phase
 from murena.mining.mine import mine as run_search
 from murena.mining.survey import Survey, survey
 from murena.mining.update import Outgrown
@@ -26,8 +25,6 @@ from murena.results import KeptRelation, NamedModel
 from murena.store import checks, names, publishing, versions
 from murena.store.versions import Stored
 from murena.store.writing import writing
-
-timing = logging.getLogger("murena.time")
 
 
 class _Unchanged(Exception):
@@ -111,10 +108,8 @@ def _updated(session: Session, found: Survey, current: Stored, stem: str) -> Min
 
 def _publish(session: Session, result: NamedModel, catalog: Catalog) -> str:
     assert result.version
-    started = time.perf_counter()
-    xml = publishing.add_version(session, result.name, result.version, result.model, catalog)
-    timing.debug("%.3f s: storing the model", time.perf_counter() - started)
-    return xml
+    with phase("storing the model"):
+        return publishing.add_version(session, result.name, result.version, result.model, catalog)
 
 
 def _substance(model: Model) -> tuple[Any, ...]:
