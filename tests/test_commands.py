@@ -198,3 +198,8 @@ def test_the_demo_keeps_its_server_until_interrupted():
     assert demo.returncode == 0
     with pytest.raises(murena.DatabaseError, match="Cannot connect"):
         murena.connect(url).list()
+
+
+def test_mine_says_when_nothing_helped(db, run):
+    db.sql("create table coin as select i as id, random() as toss from generate_series(1, 50) i")
+    assert "No feature helped" in run("mine", "--target", "coin.toss", "--key", "coin.id").stdout

@@ -31,7 +31,7 @@ _SEARCH = {
     "search": ("", "Where the search gets its sums. With sql no row leaves the server."),
     "sample": ("N", "The most target rows that murena holds in memory."),
     "graft": ("", "The grafting variant of a classification tree."),
-    "time_limit": ("SECONDS", "Stop looking for features after this long."),
+    "time_limit": ("SECONDS", "Settle for the best model found by about then."),
     "seed": ("N", "The same data, options and seed give the same tree."),
 }
 

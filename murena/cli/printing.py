@@ -32,6 +32,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], indent: str = ""
 
 def mined(result: NamedModel) -> Output:
     parts = [text.tree(result.model, wants_colour()).rstrip(), text.validation(result.model).rstrip()]
+    if result.leaves == 1 and not result.terms:
+        parts.append("No feature helped, so every row gets the same prediction. murena schema shows what was read.")
     if result.version is None:
         parts.append(f"Mined in {result.seconds:.1f} s. Nothing was stored in the database.")
     else:
@@ -69,7 +71,11 @@ def listing(versions: list[Version], what: str) -> Output:
     lines = [table(["name", "version", "target", "rows", "trees", "leaves", "validation", "created"], rows)]
     lines += [
         f"Version {each.version} of {each.name} cannot score without {', '.join(each.missing_columns)}. "
-        f"Restore that, or run: murena remine {each.name}"
+        + (
+            f"Restore that, or run: murena remine {each.name}"
+            if each.is_current
+            else "Restore that to roll back to it."
+        )
         for each in versions
         if each.missing_columns
     ]
