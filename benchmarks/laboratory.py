@@ -4,18 +4,15 @@ Needs the cubist package, and a role that may create databases: each data set ge
 """
 
 import argparse
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 import psycopg
 from psycopg import sql
 from scipy.stats import truncnorm, wilcoxon
-from sqlalchemy import make_url
 
 import murena
+from benchmarks.databases import scratch_database
 
 CONTINUOUS, DISCRETE, LEVELS = 5, 4, 7
 CASES_PER_LEAF = 60
@@ -160,22 +157,10 @@ def load(connection: psycopg.Connection, tables: Tables) -> None:
         connection.execute(sql.SQL("analyze {}").format(table))
 
 
-@contextmanager
-def scratch_database(url: str) -> Iterator[str]:
-    """The URL of a new database on the same server."""
-    name = f"murena_laboratory_{uuid.uuid4().hex}"
-    with psycopg.connect(url, autocommit=True) as server:
-        server.execute(sql.SQL("create database {}").format(sql.Identifier(name)))
-        try:
-            yield make_url(url).set(database=name).render_as_string(hide_password=False)
-        finally:
-            server.execute(sql.SQL("drop database {} with (force)").format(sql.Identifier(name)))
-
-
 def murena_predictions(url: str, tables: Tables, tests: list[np.ndarray]) -> np.ndarray:
     ids, target = tables["t"]["id"], tables["t"]["y"]
     predictions = np.full(len(target), np.nan)
-    with scratch_database(url) as scratch, psycopg.connect(scratch, autocommit=True) as connection:
+    with scratch_database(url) as (scratch, connection):
         load(connection, tables)
         miner = murena.connect(scratch)
         for test in tests:

@@ -6,15 +6,10 @@ It works in a database of its own, on the server that MURENA_DB or libpq's varia
 import argparse
 import json
 import os
-import secrets
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 
-import psycopg
-from psycopg.conninfo import make_conninfo
+from benchmarks.databases import scratch_database
+from benchmarks.processes import run_murena
 
 SEARCHES = ("sample", "boat", "sql")
 FULL_SIZE = 5_000_000
@@ -45,34 +40,14 @@ CHANGE = """
     update reading set litres = litres + 1 where meter_id % 400 = 3"""
 
 
-@contextmanager
-def database() -> Iterator[tuple[str, psycopg.Connection]]:
-    server, name = os.environ.get("MURENA_DB", ""), f"murena_scale_{secrets.token_hex(4)}"
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"create database {name} template template0")
-        try:
-            address = make_conninfo(server, dbname=name)
-            with psycopg.connect(address, autocommit=True) as connection:
-                yield address, connection
-        finally:
-            admin.execute(f"drop database {name} with (force)")
-
-
 def murena(address: str, *arguments: str) -> tuple[float, float, dict]:
     """Seconds, peak memory in MB, and the command's answer."""
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "murena", *arguments, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"MURENA_DB": address}) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"murena {' '.join(arguments)} failed.")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.perf_counter() - started, megabytes, json.loads(output)
+    finished = run_murena(address, *arguments, "--json")
+    return finished.seconds, finished.megabytes, json.loads(finished.output)
 
 
 def measure(rows: int, searches: list[str]) -> Iterator[tuple[str, float, float, dict]]:
-    with database() as (address, connection):
+    with scratch_database(os.environ.get("MURENA_DB", "")) as (address, connection):
         connection.execute(TABLES.format(rows=rows, bill=BILL))
         connection.execute("vacuum analyze")
         for search in searches:

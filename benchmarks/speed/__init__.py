@@ -1,0 +1,1 @@
+"""murena's speed on generated data, beside its peers and at several sizes."""
