@@ -156,7 +156,6 @@ def test_a_global_line_stands_above_the_split(global_slopes):
     assert top > 2.5 and [top + each for each in branches] == approx([5, 5], abs=0.2)
 
 
-@pytest.mark.xfail(reason="a ridge spreads the slope over a step and its repeats in both branches")
 def test_the_branches_do_not_repeat_a_global_line(global_slopes):
     assert global_slopes == approx([5, 0, 0], abs=0.3)
 

@@ -9,6 +9,7 @@ from murena.learn.design import Floats, Ints
 from murena.learn.fitting import Fit, Terms
 from murena.learn.grower import grow
 from murena.learn.memory import MemoryRows
+from murena.learn.regression import Learnt
 from murena.learn.smoti import Rules, Smoti
 from murena.learn.sums import Piece, best_first, held_out_parts, ints
 
@@ -27,6 +28,7 @@ PATIENCE = 25
 PACE, CLASS_PACE = 20.0, 40.0
 """The learning rate, times the most trees allowed."""
 FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 6, 16, 100
+_SMALL = 1500  # rows, above which three of five folds are enough to stop by
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
@@ -38,7 +40,6 @@ class Ensemble:
     """The first holds the starting value as well."""
     held_out: Floats
     """[row, output]: from ensembles that never saw the row, NaN for the other rows."""
-    cut_short: bool
 
 
 class Booster:
@@ -81,7 +82,7 @@ class Booster:
         source = MemoryRows(narrow, table, every.bins[rows], weights / weights.mean(), ())
         criterion = Smoti(narrow, RULES, self._some(self._variables).tolist(), range(1, len(columns)))
         (root,) = grow(source, criterion, [()], self._leaves)
-        fit = Terms(root, criterion.columns, narrow).fit(RIDGE, self._rate)
+        fit = Terms(root, criterion.columns, narrow).fit(RIDGE).scaled(self._rate)
         for sprout in root.walk():
             sprout.steps = columns[sprout.steps].tolist()
         pieces = [replace(piece, columns=columns[piece.columns]) for piece in fit.pieces]
@@ -134,7 +135,7 @@ def boost(
 ) -> Ensemble:
     """Find the number of trees on held-out rows, then grow that many on all rows."""
     rate, variables = rate_for(rows, most), range(len(rows.design.variables))
-    parts = held_out_parts(min(folds, 5))
+    parts = held_out_parts(min(folds, 5 if len(rows.table) <= _SMALL else 3))
     splits = [(rows.rows((part.opposite(),)), rows.rows((part,))) for part in parts]
     trials = [(Booster(rows, train, variables, loss, rate, leaves, seed), test) for train, test in splits if len(train)]
     held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)
@@ -149,11 +150,24 @@ def boost(
                 held_out[test] = booster.scores[test]
         if count >= best + PATIENCE or expired():
             break
-    cut_short = expired()
     final = Booster(rows, rows.rows(()), variables, loss, rate, leaves, seed)
-    for _ in range(best if cut_short else min(most, round(best * 1.1))):  # more rows bear more trees
+    for _ in range(best if expired() else min(most, round(best * 1.1))):  # more rows bear more trees
         final.add_tree()
-    return Ensemble(final.fits, held_out, cut_short)
+    return Ensemble(final.fits, held_out)
+
+
+def blended(ensemble: Ensemble, tree: Learnt, rows: MemoryRows, loss: str) -> Ensemble:
+    """A weighted mean of the ensemble and one pruned tree, with the weight that suits the held-out rows best.
+
+    The tree is exact where the truth is a few lines, which small steps only approach, and elsewhere errs differently.
+    """
+    alone = rows.predict(tree.held_out)
+    seen = ~np.isnan(alone[:, 0] + ensemble.held_out[:, 0])
+    shares = np.linspace(0.0, 1.0, 11)
+    misses = (rows.table[:, -1:] - (shares * alone + (1 - shares) * ensemble.held_out))[seen]
+    share = float(shares[np.argmin((np.abs(misses) ** (1 if loss == "absolute" else 2)).sum(axis=0))])
+    fits = [tree.fit.scaled(share)] * (share > 0) + [fit.scaled(1 - share) for fit in ensemble.fits if share < 1]
+    return Ensemble(fits, share * alone + (1 - share) * ensemble.held_out)
 
 
 def residual_rows(rows: MemoryRows, variables: range, seed: int) -> MemoryRows:

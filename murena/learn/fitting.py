@@ -26,6 +26,10 @@ class Fit:
     pieces: list[Piece]
     """One for each leaf, in order."""
 
+    def scaled(self, share: float) -> "Fit":
+        slopes = {sprout: share * each for sprout, each in self.slopes.items()}
+        return Fit(self.root, slopes, [replace(piece, weights=share * piece.weights) for piece in self.pieces])
+
 
 class Terms:
     """A tree's terms. Term 0 is the intercept; each other belongs to a node and is a step's column, or its split."""
@@ -56,9 +60,9 @@ class Terms:
     def penalty(self, ridge: float) -> Floats:
         return np.diag(ridge * np.array(self._stiffness))
 
-    def fit(self, ridge: float, rate: float = 1.0) -> Fit:
+    def fit(self, ridge: float) -> Fit:
         gram, cross = self.own_equations()
-        weights = rate * np.linalg.solve(gram + self.penalty(ridge), cross)
+        weights = np.linalg.solve(gram + self.penalty(ridge), cross)
         slopes: dict[Sprout, list[Floats]] = {sprout: [] for sprout in self.root.walk()}
         for (sprout, column), weight in zip(self.owners, weights, strict=True):
             if column > 0:

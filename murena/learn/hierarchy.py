@@ -72,7 +72,8 @@ class Hierarchy:
     @cached_property
     def weights(self) -> Floats:
         """[group]: the summed weights of its levels. Upper levels weigh more, and all levels add up to 1."""
-        return (1 - self.plain) * self._groups[1] + self.plain * (self.membership.sum(axis=0) == 1)
+        is_class = np.where(self.membership.sum(axis=0) == 1, 1.0, 0.0)
+        return (1 - self.plain) * self._groups[1] + self.plain * is_class
 
     def answer(self, counts: ArrayLike) -> tuple[str, float]:
         """The label with the highest expected credit, the deeper of equals, and the chance that it is right.

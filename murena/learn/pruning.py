@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from murena.learn import kernels
-from murena.learn.design import Floats, Ints
+from murena.learn.design import Design, Floats, Ints
 from murena.learn.fitting import Terms
 from murena.learn.grower import Sprout
 
 RIDGES = (0.01, 3.0, 12.0, 50.0)
 SPLIT_SIZE = 1.5  # a split is harder to read than a step, and was picked from more candidates
+_FLAT = 0.1  # of the squared slope
 AS_GOOD = 0.005  # of the squared error
 
 
@@ -56,6 +57,30 @@ class Elimination:
         leaves = 1 + self._is_split.sum() - np.concatenate([[0], np.cumsum(self._is_split[order])])
         drops = np.searchsorted(np.maximum.accumulate(uses), charges, side="right")
         return order, np.maximum(drops, np.argmax(leaves <= self._max_leaves)), errors
+
+
+def lift_shared_steps(root: Sprout, columns: Ints, design: Design) -> None:
+    """Where a node and its children regress on one column twice or more, write it as a shared slope and a difference.
+
+    The tree can fit just what it could before. The shared slope is the larger child's, unless the other's is
+    nearly flat. So pruning drops the difference where the lines coincide, and the shared slope where the effect is local.
+    """
+    fit = Terms(root, columns, design).fit(RIDGES[0])
+    slopes = {sprout: dict(zip(sprout.steps, each, strict=True)) for sprout, each in fit.slopes.items()}
+    for sprout in reversed(list(root.walk())):
+        if not sprout.children:
+            continue
+        family = [slopes[each] for each in (sprout, *sprout.children)]
+        larger = int(sprout.children[1].count > sprout.children[0].count)
+        for column in dict.fromkeys(column for each in family[1:] for column in each):
+            if sum(column in each for each in family) > 1:
+                shared, zero = family[0].get(column, 0.0), np.zeros(len(design.outputs))
+                totals = [shared + each.pop(column, zero) for each in family[1:]]
+                sizes = [total @ total for total in totals]
+                base = larger if sizes[1 - larger] > _FLAT * sizes[larger] else 1 - larger
+                family[0][column], family[2 - base][column] = totals[base], totals[1 - base] - totals[base]
+    for sprout, each in slopes.items():
+        sprout.steps = list(each)
 
 
 def simplest_as_good(errors: Floats) -> int:

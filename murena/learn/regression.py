@@ -8,7 +8,7 @@ import numpy as np
 from murena.learn.design import Design, Floats, Ints
 from murena.learn.fitting import Fit, Terms
 from murena.learn.grower import Sprout, grow
-from murena.learn.pruning import Elimination, Setting, charges_between, choose
+from murena.learn.pruning import Elimination, Setting, charges_between, choose, lift_shared_steps
 from murena.learn.smoti import Rules, Smoti
 from murena.learn.sums import Gram, Histogram, Piece, Source, held_out_parts, ints, moved
 
@@ -44,6 +44,8 @@ def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
     room = 1 if limit == 1 else max(limit, min(2 * limit, DEFAULT_LEAVES))
     whole, *trees = grow(source, criterion, [(), *((part.opposite(),) for part in parts)], room)
     checked = [(tree, part) for tree, part in zip(trees, parts, strict=True) if tree.count]
+    for tree in (whole, *(tree for tree, _ in checked)):
+        lift_shared_steps(tree, columns, design)
     grams = iter(
         source.sums([Gram(moved(leaf.region, part), columns) for tree, part in checked for leaf in tree.leaves()])
     )
@@ -76,6 +78,7 @@ def quick_tree(
     """A tree pruned at a fixed multiple of the noise, with no validation."""
     criterion, outputs = smoti_for(source.design, variables, rules), len(source.design.outputs)
     (root,) = grow(source, criterion, [()], max_leaves)
+    lift_shared_steps(root, criterion.columns, source.design)
     terms = Terms(root, criterion.columns, source.design)
     noise = _noise(terms, float(np.trace(root.gram[-outputs:, -outputs:])))
     setting = Setting(charge * noise, 1.0)

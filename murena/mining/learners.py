@@ -52,14 +52,16 @@ class Learner:
     def _folds(self) -> int:
         return self.recipe.population.training.folds.count
 
+    def _pruned_tree(self) -> Learnt:
+        if self.options.loss == "absolute":
+            assert isinstance(self.source, MemoryRows)
+            return learn_robust_tree(self.source, self._folds, self.options.max_leaves)
+        return learn_tree(self.source, self._folds, self.options.max_leaves)
+
     def _model_tree(self) -> Model:
         options, design = self.options, self.recipe.design
         is_robust = options.loss == "absolute"
-        if is_robust:
-            assert isinstance(self.source, MemoryRows)
-            learnt = learn_robust_tree(self.source, self._folds, options.max_leaves)
-        else:
-            learnt = learn_tree(self.source, self._folds, options.max_leaves)
+        learnt = self._pruned_tree()
         errors = self._errors(learnt.held_out)
         variables = _variables(learnt, self.recipe)
         rows, views = self.all_rows(variables)
@@ -90,9 +92,10 @@ class Learner:
 
     def _ensemble(self, rows: MemoryRows) -> Model:
         options, hierarchy = self.options, self.recipe.population.hierarchy
-        ensemble = boosting.boost(
-            rows, self._folds, options.trees, options.loss, options.max_leaves, options.seed, self.expired
-        )
+        most = options.trees - (hierarchy is None)  # a regression keeps one place for its pruned tree
+        ensemble = boosting.boost(rows, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired)
+        if hierarchy is None:
+            ensemble = boosting.blended(ensemble, self._pruned_tree(), rows, options.loss)
         exporter = Exporter(rows.design)
         trees = tuple(
             exporter.model_tree(fit, rows, local_ranges=False, adds=n > 0) for n, fit in enumerate(ensemble.fits)

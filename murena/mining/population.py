@@ -44,8 +44,8 @@ class Population:
     def method(self) -> str:
         folds = self.training.folds
         if folds.since is not None:
-            return "the latest rows, held out"
-        method = f"{folds.count}-fold cross-validation" if folds.count > 1 else "a fifth of the rows, held out"
+            return "the latest by as-of time"
+        method = f"{folds.count}-fold cross-validation" if folds.count > 1 else "a fifth of all"
         groups = ", ".join(
             f"day of {name(each.name)}" if each.kind.is_moment else name(each.name) for each in folds.groups
         )

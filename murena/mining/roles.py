@@ -8,6 +8,7 @@ from enum import StrEnum
 from murena.database.catalog import Catalog, TableInfo
 from murena.model.schema import Column, Kind, Link, Table
 
+_LOOKS_SECRET = re.compile(r"(?i)passw(or)?d|(^|[\W_])(pwd|secret|token|api_?key)($|[\W_]hash)")
 _LOOKS_LIKE_KEY = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z](Id|ID)$")
 
 
@@ -44,6 +45,8 @@ class Roles:
             return Role.MOMENT
         if self._is_key(column, info):
             return "a key"
+        if column.kind is Kind.TEXT and _LOOKS_SECRET.search(column.name):
+            return "it looks like a secret, and a model shows the categories that it tests"
         if column.kind is Kind.OTHER:
             return f"its type, {info.types[column.name]}, cannot be used"
         return Role.CATEGORY if column.kind.is_category else Role.NUMBER

@@ -49,6 +49,8 @@ class Timing:
         dates = [each for each in self._moments(home) if not (_EDITED.search(each.name) or _BORN.search(each.name))]
         dates = [each for each in dates if not _DEADLINE.search(each.name)] or dates
         dates = [given_times[home]] if home in given_times else dates
+        if not self._rows:  # nothing to decide from, and nothing to mine
+            return None
         dated = self._dated_paths(given_times)
         cuts = self._complete([date for date in dates if self._has_history(date, dated)])
         if len(cuts) > 1:

@@ -13,7 +13,7 @@ def hashed_once(cls: type[T]) -> type[T]:
         try:
             known: int = self.__dict__["_hash"]
         except KeyError:
-            known = self.__dict__["_hash"] = compute(self)  # type: ignore[call-arg]
+            known = self.__dict__["_hash"] = compute(self)
         return known
 
     def without_hash(self: T) -> dict[str, object]:
