@@ -228,3 +228,12 @@ def test_nothing_is_kept_of_rows_under_row_security(db):
     assert not [name for (name,) in kept(db) if name.startswith("m__")]
     db.sql("delete from meter where id = 2")
     assert client.update("m").rows == 1498
+
+
+@pytest.mark.parametrize("sample", [100, 1000])
+def test_a_cross_validated_table_keeps_no_cells_and_is_still_updated(db, sample):
+    plant(db, 1, 300)
+    client = mine(db, sample=sample)
+    assert db.sql("select part from murena_internal.m__v1_recipe") == [(0,)]
+    db.sql("delete from meter where id = 1")
+    assert_equals_rebuild(db, client.update("m"))

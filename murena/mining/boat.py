@@ -77,6 +77,8 @@ def room_to_keep(recipe: Recipe, options: Options) -> int:
     rows, bins = recipe.population.rows, recipe.design.n_bins
     if rows <= options.sample or not len(bins):
         return 0
+    if recipe.population.training.folds.count > 1:  # a small table, which its many trees cut into millions of cells
+        return 0
     # Empty bins are not stored.
     return max(_LEAST_ROOM, int(8 * rows * (3 + len(bins)) * bins.max() / bins.mean()))
 

@@ -123,7 +123,8 @@ class Run:
         elif options.search != "sample" and self.workspace.stores and not self.survey.training.distributed_by:
             with phase("baseline"):
                 self.fingerprints(recipe)
-                cells = source.settled(boat.room_to_keep(recipe, options)) if source else ()
+                room = boat.room_to_keep(recipe, options)
+                cells = source.settled(room) if source and room else ()
                 baseline.save(self.workspace, frozen or self._frozen(recipe), cells)
         effort = source.effort() if source else None
         remarks = (_in_words(effort),) if effort else ()
