@@ -96,3 +96,11 @@ def test_no_rows_are_kept_if_a_table_that_only_lends_its_time_has_row_security(d
     db.sql("alter table batch enable row level security")
     found = client.mine("account.spent", **options)
     assert found.model.scope.borrowed_times and found.model.features and not found.kept
+
+
+def test_no_rows_are_kept_if_a_subquery_in_an_option_reads_a_secured_table(db):
+    db.sql(f"{FARMS}; create table allowed as select id from farm where id > 20")
+    where = "id in (select id from allowed)"
+    assert mine(db.url, where=where).kept
+    db.sql("alter table allowed enable row level security")
+    assert not mine(db.url, where=where).kept

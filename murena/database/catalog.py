@@ -1,5 +1,7 @@
 """Tables, types and keys, as the server's catalog gives them to this role."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from murena.database.citus import Placement, read_placements
@@ -96,6 +98,12 @@ class Catalog:
     tables: dict[Table, TableInfo]
     links: list[Link]
     on_citus: bool = False
+
+    def secured(self, tables: Iterable[Table], conditions: Iterable[str]) -> list[Table]:
+        """Those with row security among these tables and any that the user's SQL conditions seem to name."""
+        text = " ".join(conditions).casefold()
+        named = [table for table in self.tables if re.search(rf"(?<!\w){re.escape(table.name.casefold())}(?!\w)", text)]
+        return sorted({table for table in [*tables, *named] if self.tables[table].row_security})
 
 
 def read_catalog(session: Session) -> Catalog:

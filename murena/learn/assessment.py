@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from murena.errors import DataError
 from murena.learn.design import Floats
 from murena.learn.grower import Sprout, grow
 from murena.learn.hierarchy import Hierarchy
@@ -39,7 +40,7 @@ def error_edges() -> tuple[float, ...]:
 def regression_validation(errors: Rows, baseline: Rows, method: str, centre: float, scale: float) -> Validation:
     """`errors` are the model's and `baseline` the plain mean's, from `Rows.errors`."""
     model, mean = (each.sums([Gram((), ints([0, 1, 2, 3]))])[0] for each in (errors, baseline))
-    count = float(model[0, 0])
+    count = _some(float(model[0, 0]))
     variance = (model[1, 1] + 2 * model[1, 2] + model[2, 2]) / count - ((model[0, 1] + model[0, 2]) / count) ** 2
 
     def scores(gram: Floats) -> dict[str, float]:
@@ -74,7 +75,7 @@ def class_validation(
     """`held_out` pairs predicted probabilities with the class counts of the rows that got them."""
     classes = hierarchy.classes
     shares, counts = (np.array([pair[part] for pair in held_out]) for part in (0, 1))
-    rows = float(counts.sum())
+    rows = _some(float(counts.sum()))
     confusion = np.zeros((len(classes), len(classes)))
     np.add.at(confusion, shares.argmax(axis=1), counts)
 
@@ -90,6 +91,12 @@ def class_validation(
     baseline = scores(prior[None], counts.sum(axis=0)[None])
     table = tuple(map(tuple, confusion.T.round().astype(int).tolist()))
     return Validation(method, round(rows), scores(shares, counts), baseline, table)
+
+
+def _some(rows: float) -> float:
+    if not rows:
+        raise DataError("None of the sampled rows is held out, so the model cannot be validated. Raise --sample.")
+    return rows
 
 
 def _calibration(errors: Rows, centre: float, scale: float) -> tuple[tuple[float, float, float, float], ...]:

@@ -3,6 +3,7 @@
 It is derived from quantiles alone, so that it comes out the same whether NumPy or PostgreSQL found them.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ Ints = NDArray[np.int64]
 MAX_POINTS = 254  # bins fit a byte
 MAX_CATEGORIES = 60
 _MAX_INDICATORS = 96
+_ALIKE = 3  # indicators for variables with equally many NULLs: features of one path are NULL in the same rows
 _INDICATOR_SCALE = 0.5
 
 
@@ -127,14 +129,13 @@ def design_for(
 ) -> Design:
     """`target` is its summary for regression, or the number of classes."""
     variables, lines, indicators = [], [], []
-    presences: set[int] = set()
+    presences = Counter[int]()
     for number, (summary, names) in enumerate(zip(summaries, categories, strict=True)):
         variables.append(Variable(edges_between(summary.points)) if names is None else Variable(categories=names))
         if names is None:
             lines += _lines(number, summary.points)
-        # Features of one path tend to be NULL in the same rows, and one indicator serves them all.
-        indicators += _indicators(number, summary, names, summary.present not in presences)
-        presences.add(summary.present)
+        presences[summary.present] += 1
+        indicators += _indicators(number, summary, names, presences[summary.present] <= _ALIKE)
     common = sorted(indicators, key=lambda regressor: -min(regressor.centre, 1 - regressor.centre))[:_MAX_INDICATORS]
     design = Design(tuple(variables), tuple(sorted(lines + common, key=lambda regressor: regressor.input.feature)))
     if isinstance(target, int):

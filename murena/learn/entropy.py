@@ -18,6 +18,7 @@ class Entropy:
     def __init__(self, design: Design, hierarchy: Hierarchy, variables: Sequence[int]) -> None:
         self.design, self._hierarchy, self._variables = design, hierarchy, ints(variables)
         self.columns = ints([0, *design.outputs])
+        self.gram_rows = 1
 
     def decide(self, sprout: Sprout, root: Sprout, may_split: bool) -> Decision:
         counts = class_counts(sprout)

@@ -63,6 +63,8 @@ Decision = Generator[Histogram, Floats, Offer | None]
 
 class Criterion(Protocol):
     columns: Ints
+    gram_rows: int
+    """How many rows of a node's Gram matrix it reads."""
 
     def decide(self, sprout: Sprout, root: Sprout, may_split: bool) -> Decision:
         """Set the node's steps, ask for any histograms, and return its best split."""
@@ -71,7 +73,7 @@ class Criterion(Protocol):
 def grow(source: Source, criterion: Criterion, regions: Sequence[Region], max_leaves: int) -> list[Sprout]:
     """One tree for each region, best splits first."""
     grams = source.sums([Gram(region, criterion.columns) for region in regions])
-    roots = [Sprout(region, gram) for region, gram in zip(regions, grams, strict=True)]
+    roots = [Sprout(region, gram[: criterion.gram_rows].copy()) for region, gram in zip(regions, grams, strict=True)]
     room = dict.fromkeys(roots, max_leaves - 1)
     offers: dict[Sprout, list[tuple[Sprout, Offer]]] = {root: [] for root in roots}
     fresh = [(root, root) for root in roots if root.count]
@@ -133,6 +135,7 @@ def _split(source: Source, criterion: Criterion, taken: list[tuple[Sprout, Offer
     smaller = [yes if offer.yes_is_smaller else no for (yes, no), (_, offer) in zip(regions, taken, strict=True)]
     grams = source.sums([Gram(region, criterion.columns) for region in smaller]) if taken else []
     for (sprout, offer), (yes, no), gram in zip(taken, regions, grams, strict=True):
+        gram = gram[: criterion.gram_rows].copy()
         first, second = (gram, sprout.gram - gram) if offer.yes_is_smaller else (sprout.gram - gram, gram)
         sprout.children = (Sprout(yes, first, transform=offer.transform), Sprout(no, second, transform=offer.transform))
         sprout.toll = offer.toll

@@ -63,7 +63,8 @@ def lift_shared_steps(root: Sprout, columns: Ints, design: Design) -> None:
     """Where a node and its children regress on one column twice or more, write it as a shared slope and a difference.
 
     The tree can fit just what it could before. The shared slope is the larger child's, unless the other's is
-    nearly flat. So pruning drops the difference where the lines coincide, and the shared slope where the effect is local.
+    nearly flat. So pruning drops the difference where the lines coincide, and the shared slope
+    where the effect is local.
     """
     fit = Terms(root, columns, design).fit(RIDGES[0])
     slopes = {sprout: dict(zip(sprout.steps, each, strict=True)) for sprout, each in fit.slopes.items()}

@@ -76,6 +76,7 @@ class Smoti:
     def __init__(self, design: Design, rules: Rules, variables: Sequence[int], regressors: Sequence[int]) -> None:
         self.design, self.rules = design, rules
         self.columns = ints([0, *regressors, *design.outputs])
+        self.gram_rows = len(self.columns)
         self._variables = ints(variables)
         self._outputs = len(design.outputs)
         self._lines = len(regressors) + 1
@@ -130,7 +131,8 @@ class Smoti:
             picked = [*range(first), *range(first + target * outputs, first + (target + 1) * outputs)]
             costs, choices, sides = kernels.best_cuts(
                 sums, guide[places], self.design.is_category[by], self._least_leaf(root), kernels.LINES,
-                self._doubts[:, [0, *shortlist, *[0] * outputs]].ravel(), np.ascontiguousarray(_places(len(forms))[picked][:, picked]),
+                self._doubts[:, [0, *shortlist, *[0] * outputs]].ravel(),
+                np.ascontiguousarray(_places(len(forms))[picked][:, picked]),
                 outputs, rules.child_lines, price,
             )  # fmt: skip
             saved = price * len(lines.steps) if target else 0.0

@@ -118,7 +118,8 @@ class Run:
                 f"The time limit of {options.time_limit:g} s ran out, so this is the best model found by then."
             )
         read = fingerprints.reads(self.population.training, self._features)
-        if any(self.survey.catalog.tables[self.survey.walk.table_at(path)].row_security for path in read):
+        conditions = [self.survey.training.where or "", *(sql for _, sql in self.survey.scope.filters)]
+        if self.survey.catalog.secured(map(self.survey.walk.table_at, read), conditions):
             self.workspace.drop_all()  # a copy would show every reader the rows that this role saw
         elif options.search != "sample" and self.workspace.stores and not self.survey.training.distributed_by:
             with phase("baseline"):

@@ -39,7 +39,8 @@ class Population:
         return 1.0 if self.rows <= most else max(most - 4 * math.sqrt(most), most / 2) / self.rows
 
     def sample(self, most: int, *, searchable: bool = False) -> Restriction:
-        return self.training.rows(self.share(most), min(most, self.rows), searchable=searchable)
+        # The limit only informs the planner. Reaching it would leave the choice of rows to the plan.
+        return self.training.rows(self.share(most), min(max(most, 100), self.rows), searchable=searchable)
 
     def method(self) -> str:
         folds = self.training.folds

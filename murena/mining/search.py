@@ -130,7 +130,7 @@ class Search:
         return itertools.islice(filter(is_new, features), most)
 
     def _restates_a_category(self, path: Path, own: list[Value]) -> bool:
-        """Without time, all rows of one parent get the same aggregates, and a few parents are better told apart by name."""
+        """Without time, all rows of a parent get the same aggregates, and a few parents are better known by name."""
         if self._survey.scope.is_dated(path) or not (anchor := anchor_of(path)):
             return False
         is_named = any(each.is_category and each.refs[0].column in anchor[0].start for each in own)

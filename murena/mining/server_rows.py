@@ -33,6 +33,9 @@ class ServerRows:
     def design(self) -> Design:
         return self.relation.design
 
+    def redesigned(self, design: Design) -> "ServerRows":
+        return replace(self, relation=replace(self.relation, design=design))
+
     def sums(self, requests: Sequence[Gram | Histogram]) -> list[Floats]:
         return [self._gram(request) if isinstance(request, Gram) else self._histogram(request) for request in requests]
 

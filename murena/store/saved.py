@@ -3,18 +3,13 @@
 from murena.compile import quoting
 from murena.compile.features import key_columns
 from murena.compile.joins import matching
+from murena.database.catalog import read_catalog
 from murena.database.connection import Session
 from murena.errors import DataError
 from murena.model.model import Model
+from murena.model.wording import table_name
 from murena.store import names, objects
 
-# Views count with the tables under them.
-_SECURED = """
-    with recursive source(oid) as (
-        select unnest({}::regclass[])::oid
-        union select refobjid from source join pg_rewrite r on ev_class = source.oid
-            join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid and refclassid = 'pg_class'::regclass)
-    select oid::regclass::text from source join pg_class using (oid) where relrowsecurity order by 1"""
 _COLUMNS = """
     select attname::text, atttypid from pg_attribute
     where attrelid = to_regclass({}) and attnum > 0 and not attisdropped order by attnum"""
@@ -26,10 +21,11 @@ def table_of(name: str) -> str:
 
 def save(session: Session, name: str, model: Model) -> tuple[int, int, int]:
     """The rows in all, those written and those deleted. Only changed rows are touched, so readers never wait."""
-    sources = sorted({quoting.relation(column.table) for column in model.columns()})
-    if secured := session.rows(_SECURED.format(quoting.texts(sources))):
+    sources, filters = {column.table for column in model.columns()}, [sql for _, sql in model.scope.filters]
+    if secured := read_catalog(session).secured(sources, filters):
         raise DataError(
-            f"{secured[0][0]} has row security, which a saved copy would not obey. Query {names.shown(name)} instead."
+            f"{table_name(secured[0])} has row security, which a saved copy would not obey. "
+            f"Query {names.shown(name)} instead."
         )
     view, table = names.public(name), names.public(table_of(name))
     columns, present = (session.rows(_COLUMNS.format(quoting.text(each))) for each in (view, table))
