@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
-from murena.learn.grafting import VARIANTS, Graft, find_grafts
+from murena.learn.grafting import Graft, find_grafts
+from murena.model.options import CHOICES
+
+VARIANTS = [variant for variant in CHOICES["graft"] if variant != "none"]
 
 EVERY_BIN = -1
 WIDTH = 32

@@ -7,6 +7,7 @@ from typing import Any
 from murena.cli.output import Output
 from murena.cli.running import DRIFTED, wants_colour
 from murena.model import wording
+from murena.model.schema import INTERNAL
 from murena.model.wording import printable, rounded
 from murena.report import text
 from murena.results import Comparison, Evaluation, Explanation, NamedModel, Version
@@ -38,7 +39,7 @@ def mined(result: NamedModel) -> Output:
         parts.append(f"Mined in {result.seconds:.1f} s. Nothing was stored in the database.")
     else:
         lines = [f"Stored as {result.name}, version {result.version}, in {result.seconds:.1f} s."]
-        lines += [f"  {each.kind} {names.INTERNAL}.{each.name}: {_size(each.size)}" for each in result.kept]
+        lines += [f"  {each.kind} {INTERNAL}.{each.name}: {_size(each.size)}" for each in result.kept]
         parts.append("\n".join([*lines, f"Try: select * from {names.shown(result.name)} limit 5;"]))
     return served(result, "\n\n".join(parts))
 

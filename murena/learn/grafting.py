@@ -33,7 +33,6 @@ _RULES = {
     "plusplus": _Rules(cautious=False, categories=True),
     "atbop": _Rules(cautious=False, categories=True),
 }
-VARIANTS = tuple(_RULES)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from murena.mining.costs import Budget, Costs
 from murena.mining.proposals import in_turn
 from murena.mining.sampling import Sampler
 from murena.mining.survey import Survey
-from murena.model.features import Feature
+from murena.model.features import Aggregate, Feature, Reduction
 
 SIGNIFICANT, OUTSTANDING = 6.0, 14.0
 """Scores, which are about F statistics."""
@@ -53,7 +53,11 @@ class Shortlist:
         spare = [
             each for each in in_turn(self._former, self._reserve) if paid.price(each) < _FREE_SECONDS * self._second
         ]
-        return list(dict.fromkeys(self.used + spare))
+        # A tree that tests a count against zero gains nothing from the existence, but reads better with it.
+        counts = [each for each in self.tested if isinstance(each, Aggregate) and each.reduction is Reduction.COUNT]
+        return list(
+            dict.fromkeys([*self.used, *(replace(each, reduction=Reduction.EXISTS) for each in counts), *spare])
+        )
 
     def screen(self, sampler: Sampler, batch: Sequence[Feature], *, boosted: bool) -> None:
         """Let the best candidates into the tree, a few at a time, since each changes the residual for the rest."""

@@ -7,9 +7,8 @@ from itertools import count
 
 from murena.compile import citus, quoting
 from murena.database.connection import Session
-from murena.model.schema import Column, Table
+from murena.model.schema import INTERNAL, Column, Table
 
-SCHEMA = "murena_internal"
 TABLE, VIEW = "table", "materialized view"
 
 
@@ -101,4 +100,4 @@ class Workspace:
 
     def _named(self, label: str) -> tuple[str, str]:
         name = f"{self._stem}_{label}"
-        return name, quoting.relation(Table(SCHEMA, name))
+        return name, quoting.relation(Table(INTERNAL, name))

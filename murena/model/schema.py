@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from murena.model.hashing import hashed_once
 
+PUBLIC, INTERNAL = "murena", "murena_internal"
+"""The two schemas that murena writes to."""
+
 
 class Kind(StrEnum):
     """How a column's values are read. Domains count as their base type."""

@@ -7,9 +7,8 @@ from murena.compile import quoting
 from murena.compile.nodes import cut
 from murena.database.names import parts_of
 from murena.errors import InputError
-from murena.model.schema import Table
+from murena.model.schema import INTERNAL, PUBLIC, Table
 
-PUBLIC, INTERNAL = "murena", "murena_internal"
 SEPARATOR = "__"
 LONGEST = 40  # bytes, which leaves room for suffixes within PostgreSQL's 63
 _CATALOG = ("models", "nodes", "terms")

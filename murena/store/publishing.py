@@ -12,6 +12,7 @@ from murena.database.catalog import Catalog
 from murena.database.connection import Session
 from murena.errors import InputError
 from murena.model.model import Model
+from murena.model.schema import INTERNAL
 from murena.model.xml import to_xml
 from murena.store import contents, names, objects
 from murena.store.objects import Owned
@@ -133,12 +134,12 @@ def _retire(session: Session, name: str, version: int, previous: int | None, own
     pattern = re.compile(re.escape(names.part(name, "v")) + r"(\d+)_")
     stale = []
     for each in owned:
-        if each.schema == names.INTERNAL and (match := pattern.match(each.name)):
+        if each.schema == INTERNAL and (match := pattern.match(each.name)):
             if int(match[1]) == version and each.kind != "function":
                 objects.make_private(session, each.sql)
             elif int(match[1]) != version and (int(match[1]) != previous or each.kind != "function"):
                 stale.append(each)
     if stale and (users := objects.users_of(session, stale)):
-        log.warning("What earlier versions kept in %s stays there, for %s.", names.INTERNAL, ", ".join(users))
+        log.warning("What earlier versions kept in %s stays there, for %s.", INTERNAL, ", ".join(users))
     else:
         objects.drop(session, stale, f"replace {name}")
