@@ -17,17 +17,19 @@ RULES = Rules(
     step_charge=1.5, least_cases=0.0, split_charge=0.0, least_gain=0.0, least_leaf=4.0, steps=5,
     child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=False,
 )  # fmt: skip
+# A class tree's weights gather on a few hard rows, which lines overfit and small leaves can isolate.
+CLASS_RULES = replace(RULES, step_charge=6.0, least_leaf=2.0)
 ROWS = 8000
 """The most that one tree sees."""
 ROW_SHARE = 0.7
-VARIABLE_SHARE = 0.5
+VARIABLE_SHARE, FEWEST_VARIABLES = 0.5, 6
 LINES = 16
 """Regressors that one tree may use."""
-RIDGE = 12.0
+RIDGE, CLASS_RIDGE = 12.0, 4.0
 PATIENCE = 25
 PACE, CLASS_PACE = 20.0, 40.0
 """The learning rate, times the most trees allowed."""
-FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 6, 16, 100
+FEWEST_LEAVES, FEWEST_CLASS_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 6, 12, 16, 100
 _SMALL = 1500  # rows, above which three of five folds are enough to stop by
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
@@ -51,7 +53,10 @@ class Booster:
         self._variables, self._columns = ints(variables), ints(rows.design.columns_of(variables))
         self._rows, self._train, self._loss, self._rate = rows, train, loss, rate
         self._random = np.random.default_rng(seed)
-        self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
+        self._rules, self._ridge, fewest = (
+            (CLASS_RULES, CLASS_RIDGE, FEWEST_CLASS_LEAVES) if rows.design.classes else (RULES, RIDGE, FEWEST_LEAVES)
+        )
+        self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, fewest, MOST_LEAVES))
         self._truth = rows.table[:, rows.design.first_output :]
         known = self._truth[train]
         if rows.design.classes:
@@ -63,8 +68,8 @@ class Booster:
 
     def loss(self, rows: Ints) -> float:
         scores, truth = self.scores[rows], self._truth[rows]
-        if self._rows.design.classes:
-            return -float(np.log(np.maximum((softmax(scores) * truth).sum(axis=1), 1e-12)).sum())
+        if self._rows.design.classes:  # the Brier score: log loss would stop at the first few confident mistakes
+            scores = softmax(scores)
         return float((np.abs(truth - scores) ** (1 if self._loss == "absolute" else 2)).sum())
 
     def residuals(self) -> Floats:
@@ -80,9 +85,9 @@ class Booster:
         narrow = replace(design, regressors=tuple(design.regressors[column - 1] for column in columns[1:]))
         table = np.hstack([every.block(rows, columns), response])
         source = MemoryRows(narrow, table, every.bins[rows], weights / weights.mean(), ())
-        criterion = Smoti(narrow, RULES, self._some(self._variables).tolist(), range(1, len(columns)))
+        criterion = Smoti(narrow, self._rules, self._some(self._variables).tolist(), range(1, len(columns)))
         (root,) = grow(source, criterion, [()], self._leaves)
-        fit = Terms(root, criterion.columns, narrow).fit(RIDGE).scaled(self._rate)
+        fit = Terms(root, criterion.columns, narrow).fit(self._ridge).scaled(self._rate)
         for sprout in root.walk():
             sprout.steps = columns[sprout.steps].tolist()
         pieces = [replace(piece, columns=columns[piece.columns]) for piece in fit.pieces]
@@ -118,7 +123,7 @@ class Booster:
         return sorted(columns[:LINES].tolist())
 
     def _some(self, items: Ints) -> Ints:
-        return np.sort(self._random.permutation(items)[: max(int(VARIABLE_SHARE * len(items)), 6)])
+        return np.sort(self._random.permutation(items)[: max(int(VARIABLE_SHARE * len(items)), FEWEST_VARIABLES)])
 
     def _started(self, piece: Piece) -> Piece:
         weights = piece.weights.copy()
