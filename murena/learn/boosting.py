@@ -27,6 +27,7 @@ LINES = 16
 """Regressors that one tree may use."""
 RIDGE, CLASS_RIDGE = 12.0, 4.0
 PATIENCE = 25
+CLASS_TOLERANCE = 1.03
 PACE, CLASS_PACE = 20.0, 40.0
 """The learning rate, times the most trees allowed."""
 FEWEST_LEAVES, FEWEST_CLASS_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 6, 12, 16, 100
@@ -144,13 +145,14 @@ def boost(
     splits = [(rows.rows((part.opposite(),)), rows.rows((part,))) for part in parts]
     trials = [(Booster(rows, train, variables, loss, rate, leaves, seed), test) for train, test in splits if len(train)]
     held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)
-    best, least = 1, np.inf
+    # Answers go on improving while probabilities only hold their level, so classes keep the last count that is as good.
+    best, least, tolerance = 1, np.inf, CLASS_TOLERANCE if rows.design.classes else 1 - 1e-4
     for count in range(1, most + 1):
         for booster, _ in trials:
             booster.add_tree()
         total = sum(booster.loss(test) for booster, test in trials)
-        if total < least * (1 - 1e-4):
-            best, least = count, total
+        if total < least * tolerance:
+            best, least = count, min(total, least)
             for booster, test in trials:
                 held_out[test] = booster.scores[test]
         if count >= best + PATIENCE or expired():
