@@ -1,4 +1,4 @@
-"""What a user should hear about a model beyond its error: a likely leak, or no related tables."""
+"""What a user should hear about a model beyond its error: a likely leak, too few rows, or no related tables."""
 
 import numpy as np
 
@@ -6,12 +6,13 @@ from murena.learn.design import Floats
 from murena.learn.sums import Gram, Source, ints, totals
 from murena.mining.recipe import Recipe
 from murena.mining.survey import Survey
-from murena.model.features import Aggregate, Feature, Ratio, refs_of
+from murena.model.features import Aggregate, Feature, Ratio, aggregates_of, refs_of
 from murena.model.model import Model
 from murena.model.wording import ModelWording, column_name, table_name
 
 _ALL_BUT = 0.98  # of the variance
 _SUSPECTS = 3
+_FEW_ROWS = 200
 
 
 def notes(survey: Survey, model: Model, recipe: Recipe, sample: Source) -> list[str]:
@@ -20,6 +21,11 @@ def notes(survey: Survey, model: Model, recipe: Recipe, sample: Source) -> list[
         found.append(
             f"No foreign keys were found, so only {table_name(survey.scope.table)} was used. "
             "`murena schema` proposes links to pass as --link."
+        )
+    if model.rows < _FEW_ROWS and any(aggregates_of(feature) for feature in model.features):
+        found.append(
+            f"These {model.rows} rows chose the features too, so the validation error may be far too low. "
+            "`murena evaluate --folds 10` repeats the whole search without each fold."
         )
     words = ModelWording(model)
     for number in np.argsort([-profile.importance for profile in model.profiles])[:_SUSPECTS]:
