@@ -80,7 +80,7 @@ class Attributes:
         """The values of the target row and of the rows looked up from it."""
         found = [value for path in self._survey.walk.lookups(()) for value in self._values_at(path)]
         if as_of := self._survey.scope.as_of:
-            dates = [value.refs[0] for value in found if _is_date(value) and value.refs[0].path]
+            dates = [value.refs[0] for value in found if value.is_date and value.refs[0].path]
             found += [Value(Reading.GAP, (Ref((), as_of), date)) for date in dates]
         self._profile((), [value for value in found if value.is_category])
         return [value for value in found if not value.is_category or self._is_useful_category(value)]
@@ -116,7 +116,7 @@ class Attributes:
         if not typical.varies and not (typical.present and place == path and typical.present < 1):
             return
         is_calendar = value.reading not in (Reading.NUMBER, Reading.GAP)
-        if _is_date(value) and self._survey.scope.as_of:  # windows and ages do better than fixed dates
+        if value.is_date and self._survey.scope.as_of:  # windows and ages do better than fixed dates
             return
         if typical.varies:
             reach.traits.append(value)
@@ -203,7 +203,3 @@ def _windows(ages: list[float]) -> list[float]:
 
 def _identity(value: Value) -> tuple[Reading, tuple[Column, ...]]:
     return value.reading, tuple(ref.column for ref in value.refs)
-
-
-def _is_date(value: Value) -> bool:
-    return value.reading is Reading.NUMBER and value.refs[0].column.kind.is_moment

@@ -47,7 +47,4 @@ def cautious(
 
 
 def _is_own_date(feature: Feature) -> bool:
-    is_number = isinstance(feature, Value) and feature.reading is Reading.NUMBER
-    return (
-        is_number and isinstance(feature, Value) and not feature.refs[0].path and feature.refs[0].column.kind.is_moment
-    )
+    return isinstance(feature, Value) and feature.is_date and not feature.refs[0].path

@@ -249,10 +249,11 @@ class Proposals:
         def suits(value: Value) -> bool:
             if value.is_category or value.reading is Reading.PRODUCT:
                 return not value.is_category and reduction is not Reduction.SPREAD
-            is_date = value.reading is Reading.NUMBER and value.refs[0].column.kind.is_moment
             points = self._attributes.typical(value).points
             is_far_off = abs(points[0]) > 1e4 * (points[-1] - points[0])  # its squares would hold nothing but rounding
-            return not ((reduction is Reduction.SUM and is_date) or (reduction is Reduction.SPREAD and is_far_off))
+            return not (
+                (reduction is Reduction.SUM and value.is_date) or (reduction is Reduction.SPREAD and is_far_off)
+            )
 
         return [value for value in values if suits(value)]
 

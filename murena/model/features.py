@@ -40,6 +40,11 @@ class Value:
     def is_category(self) -> bool:
         return self.reading is Reading.CATEGORY
 
+    @property
+    def is_date(self) -> bool:
+        """A date or a timestamp itself, rather than a part of one or a gap between two."""
+        return self.reading is Reading.NUMBER and self.refs[0].column.kind.is_moment
+
 
 class Comparison(StrEnum):
     EQUAL = "eq"
