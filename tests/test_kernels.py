@@ -8,7 +8,8 @@ import pytest
 from pytest import approx
 from scipy.stats import entropy
 
-from murena.learn import kernels
+from murena.learn.kernels import adding, cuts, steps
+from murena.learn.kernels.elimination import eliminate
 from murena.learn.sums import Cut, Gram, Histogram, ints, upper_pairs
 from tests.learning import gram_of, least_squares, rows_of
 
@@ -29,7 +30,7 @@ def test_sums_over_several_chunks_of_weighted_rows(seed):
     inside = np.isin(values[2], [0, 1, 3, 4, 5])
     block, weights = rows.table[inside][:, columns], rows.weights[inside, None]
     products = weights * (block @ forms.T)[:, pairs].prod(axis=2)
-    assert np.array_equal(kernels.gather(rows.table, np.flatnonzero(inside), columns), block)
+    assert np.array_equal(adding.gather(rows.table, np.flatnonzero(inside), columns), block)
     assert gram == approx(block.T @ (weights * block)) and total[0, 0] == approx(products.sum(axis=0))
     for sums, each in zip(binned, np.nan_to_num(values[[1, 0]][:, inside] + 1), strict=True):
         assert sums == approx(np.array([products[each == number].sum(axis=0) for number in range(7)]))
@@ -65,7 +66,7 @@ def test_choose_lines(seed, outputs, charge, price, most):
     gram = gram_of(*predictors, np.full(60, 2.0), 2 * predictors[0], *targets)  # a constant and a copy are passed over
     size, chosen = len(gram), np.empty(most, np.int64)
     places, work = np.arange(size**2).reshape(size, size), np.empty((most + outputs + 2, size))
-    rss, count = kernels.choose_lines(
+    rss, count = steps.choose_lines(
         gram.ravel(), places, no_doubts(size), outputs, float(charge), float(price), chosen, work
     )
     least, _, wanted = stepwise(predictors, targets, charge, price, most)
@@ -75,11 +76,11 @@ def test_choose_lines(seed, outputs, charge, price, most):
 @pytest.mark.parametrize(
     ("way", "is_category"),
     [
-        (kernels.MEANS, False),
-        (kernels.LINES, False),
-        (kernels.ENTROPY, False),
-        (kernels.MEANS, True),
-        (kernels.ENTROPY, True),
+        (cuts.MEANS, False),
+        (cuts.LINES, False),
+        (cuts.ENTROPY, False),
+        (cuts.MEANS, True),
+        (cuts.ENTROPY, True),
     ],
 )
 def test_best_cuts_equal_a_search_of_every_division(seed, way, is_category):
@@ -88,21 +89,21 @@ def test_best_cuts_equal_a_search_of_every_division(seed, way, is_category):
     y = chance.normal(size=7)[bins] * (1 + x[0]) + chance.normal(size=200)
     ones, least = np.ones(200), 1.0 if is_category else 40.0
     terms, weights, cost = {
-        kernels.MEANS: ([ones, y], np.ones(2), lambda side: least_squares([], y[side])[1] - y[side] @ y[side]),
-        kernels.ENTROPY: (
+        cuts.MEANS: ([ones, y], np.ones(2), lambda side: least_squares([], y[side])[1] - y[side] @ y[side]),
+        cuts.ENTROPY: (
             [ones, y > 0, y <= 0],
             np.ones(3),
             lambda side: side.sum() * entropy(np.bincount(y[side] > 0)),
         ),
-        kernels.LINES: (
+        cuts.LINES: (
             [a * b for a in (ones, *x, y) for b in (ones, *x, y)],
             no_doubts(4),
             lambda side: stepwise(x[:, side], [y[side]], 0, 5, 2)[1],
         ),
     }[way]
     sums = np.array([[[term[bins == number].sum() for term in terms] for number in range(7)]], float)
-    costs, _, sides = kernels.best_cuts(
-        sums, sums, np.array([is_category]), least, way, weights, np.arange(16).reshape(4, 4), 1, 2, 5.0
+    costs, _, sides = cuts.best_cuts(
+        sums, sums, np.array([is_category]), least, way, weights, np.arange(16).reshape(4, 4), 1, 2, 5.0, cuts.EVERY_CUT
     )
     subsets = [[*null, *range(1, top)] for null in ([], [0]) for top in range(1, 8)]
     if is_category:
@@ -118,7 +119,7 @@ def test_eliminate_equals_refitting_after_each_drop(seed):
     terms = chance.normal(size=(2, 50, 8))
     (seen, unseen), (y, later) = terms, terms @ chance.normal(size=(8, 2)) + chance.normal(size=(2, 50, 2))
     inverse = np.linalg.inv(seen.T @ seen)
-    order, uses, errors = kernels.eliminate(
+    order, uses, errors = eliminate(
         inverse, inverse @ seen.T @ y, above, tolls, sizes, unseen.T @ unseen, unseen.T @ later
     )
 

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from murena.learn import assessment
-from murena.learn.boosting import boost
+from murena.learn.ensembles import boost
 from murena.learn.entropy import Entropy, class_counts, entropy
 from murena.learn.grower import grow
 from murena.learn.hierarchy import Hierarchy

@@ -7,13 +7,14 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from murena.learn import kernels
 from murena.learn.export import test_of as as_test
 from murena.learn.fitting import Terms
 from murena.learn.grower import Sprout, grow
+from murena.learn.kernels import cuts
+from murena.learn.kernels.steps import take_steps
 from murena.learn.pruning import Elimination, Setting
 from murena.learn.regression import learn_tree, smoti_for
-from murena.learn.smoti import Rules, coincidence, regress
+from murena.learn.smoti import Regression, Rules, coincidence
 from murena.learn.sums import Cut, Gram, ints
 from tests.learning import gram_of, least_squares, others, predicted, rows_of
 
@@ -28,7 +29,8 @@ def steps(gram, most, transform=None, charge=0.0, among=None):
     """Regression steps on any place, or only on those `among`."""
     doubts = np.zeros((2, len(gram)))
     doubts[0, among or slice(None)] = 1.0
-    return regress(gram, np.eye(len(gram)) if transform is None else transform, doubts, 1, charge, 0.0, most)
+    transform = np.eye(len(gram)) if transform is None else transform
+    return Regression(*take_steps(gram, transform, doubts, 1, float(charge), 0.0, most))
 
 
 def equation(lines):
@@ -39,9 +41,11 @@ def equation(lines):
 def cut_by(way, x, y):
     """The best threshold and its cost, with a bin for each row."""
     grams = np.array([np.zeros((3, 3)), *(gram_of([a], [b]) for a, b in zip(x, y, strict=True))]).reshape(1, -1, 9)
-    sums = grams if way == kernels.LINES else np.ascontiguousarray(grams[:, :, [0, 2]])
-    weights, places = np.repeat([1.0, 0.0], 3), np.arange(9).reshape(3, 3)
-    costs, _, sides = kernels.best_cuts(sums, sums, np.array([False]), 3.0, way, weights, places, 1, 1, 0.0)
+    sums = grams if way == cuts.LINES else np.ascontiguousarray(grams[:, :, [0, 2]])
+    weights, places = np.repeat([1.0, 0.0], 3) if way == cuts.LINES else np.ones(2), np.arange(9).reshape(3, 3)
+    costs, _, sides = cuts.best_cuts(
+        sums, sums, np.array([False]), 3.0, way, weights, places, 1, 1, 0.0, cuts.EVERY_CUT
+    )
     return x[sides[0].sum() - 1 :][:2].mean(), costs[0]
 
 
@@ -66,7 +70,7 @@ def test_the_best_cut_has_the_least_sigma():
         sides = [2 * gram_of(X[side], Y[side]) for side in (threshold >= X, threshold < X)]  # a line needs four rows
         return sum(gram[0, 0] / 16 * (steps(gram, 1).rss / gram[0, 0]) ** 0.5 for gram in sides)
 
-    assert cut_by(kernels.LINES, X, Y) == (4.5, approx(1.8 + 1.8))
+    assert cut_by(cuts.LINES, X, Y) == (4.5, approx(1.8 + 1.8))
     assert equation(steps(gram_of(X[:4], Y[:4]), 1)) == approx([0.5, 0.8])
     assert equation(steps(gram_of(X[4:], Y[4:]), 1)) == approx([19.3, -2.2])
     assert [sigma(3.5), sigma(4.5), sigma(5.5)] == approx([1.473858, 0.670820, 0.988655], abs=1e-6)
@@ -93,7 +97,7 @@ def test_below_a_split_the_ancestors_lines_stay():
 
 def test_lines_that_differ_do_not_coincide():
     one_line = steps(gram_of(X, Y), 1).rss
-    statistic = coincidence(one_line, cut_by(kernels.LINES, X, Y)[1], 8)
+    statistic = coincidence(one_line, cut_by(cuts.LINES, X, Y)[1], 8)
     assert [one_line, statistic, stats.f.sf(statistic, 2, 4)] == approx([39.476190, 19.931217, 0.008316], abs=1e-6)
 
 
@@ -170,8 +174,8 @@ def test_categories_are_divided_by_their_lines_where_their_means_are_equal():
 
 
 def test_a_tent_is_cut_at_its_peak_where_variance_would_cut_its_flank():
-    assert cut_by(kernels.LINES, TENT_X, TENT_Y) == (approx(0.45), approx(0, abs=1e-9))
-    assert cut_by(kernels.MEANS, TENT_X, TENT_Y)[0] == approx(-0.45)
+    assert cut_by(cuts.LINES, TENT_X, TENT_Y) == (approx(0.45), approx(0, abs=1e-9))
+    assert cut_by(cuts.MEANS, TENT_X, TENT_Y)[0] == approx(-0.45)
     rows = rows_of([np.repeat(TENT_X, 5)], np.repeat(TENT_Y, 5))
     fit = learn_tree(rows, 5, None).fit
     assert len(fit.pieces) == 2 and 0.4 <= as_test(rows.design, fit.root.cut)[0].threshold < 0.5

@@ -1,6 +1,8 @@
 """What every command shares: --db, --json and --verbose, messages on standard error, and exit statuses."""
 
+import atexit
 import functools
+import gc
 import logging
 import os
 import sys
@@ -15,6 +17,7 @@ from murena.errors import MurenaError
 
 REFUSED, DRIFTED, INTERRUPTED = 1, 3, 130
 _ERASE_LINE = "\r\x1b[K"
+_YOUNG_OBJECTS = 100_000  # imports and large models make millions that stay, and each collection would visit them
 
 Function = Callable[..., Any]
 
@@ -99,6 +102,8 @@ def command(name: str | None = None, **settings: Any) -> Callable[[Function], cl
     def register(function: Function) -> click.Command:
         @functools.wraps(function)
         def run(db: str | None, as_json: bool, verbose: bool, **arguments: Any) -> None:
+            gc.set_threshold(_YOUNG_OBJECTS)
+            atexit.register(gc.freeze)  # or Python would search all of numba for garbage on its way out
             with reporting(verbose):
                 output = function(murena.connect(db), **arguments)
             output.emit(as_json)

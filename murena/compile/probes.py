@@ -105,6 +105,12 @@ def late_moment(training: Training, rows: Restriction, share: float) -> str:
     )
 
 
+def calendar(column: Column, rows: Restriction) -> str:
+    """On how many days a moment falls, and the days from the first of them to the last."""
+    days = f"select {day_of(column)} d from {quoting.relation(column.table)} where {rows.condition}"
+    return f"select count(distinct d), coalesce(max(d) - min(d), 0) from ({days}) days"
+
+
 def distinct_counts(table: Table, groups: Sequence[tuple[Column, ...]], rows: Restriction) -> str:
     """The number of rows, and of distinct values of each group of columns; dates by their day."""
     listed = [", ".join(day_of(each) if each.kind.is_moment else _name(each) for each in group) for group in groups]

@@ -44,24 +44,24 @@ class Training:
 
     def draw(self, alias: str = "") -> str:
         """A number from 0 to 1 that depends only on the key and the seed."""
-        return f"(({_hash(self.scope.key, alias, self.seed)} & {2**53 - 1})::float8 / {quoting.number(2**53)})"
+        return _fraction(_hash(self.scope.key, alias, self.seed))
 
     def fold(self, alias: str = "") -> str:
         """A row's block, from 1. A single held-out part is every fifth block from the first."""
         folds, as_of = self.folds, self.scope.as_of
-        hashed = _hash(self.scope.key, alias, self.seed + 1)
-        if folds.groups:
-            hashed = f"coalesce({_hash(folds.groups, alias, self.seed + 1, by_day=True)}, {hashed})"
-        number = f"({hashed} & {2**53 - 1})"
+        number = f"({self._group_hash(alias, self.seed + 1)} & {2**53 - 1})"
         if folds.since is None or as_of is None:
             return f"(1 + {number} % {BLOCKS})::int"
         is_late = f"{values.as_seconds(_name(as_of, alias), as_of.kind)} >= {quoting.number(folds.since)}"
         late, early = f"{number} % {BLOCKS // 5} * 5", f"{number} % {BLOCKS * 4 // 5} * 5 / 4 + 1"
         return f"(1 + case when {is_late} then {late} else {early} end)::int"
 
-    def rows(self, share: float = 1.0, at_most: int | None = None, *, searchable: bool = False) -> Restriction:
+    def rows(
+        self, share: float = 1.0, at_most: int | None = None, *, searchable: bool = False, by_group: bool = False
+    ) -> Restriction:
         """A sample. A `searchable` one leaves out the single held-out part, if there is one."""
-        conditions = [f"{self.draw()} < {quoting.number(share)}" if share < 1 else "", self.condition()]
+        draw = _fraction(self._group_hash("", self.seed)) if by_group else self.draw()
+        conditions = [f"{draw} < {quoting.number(share)}" if share < 1 else "", self.condition()]
         if searchable and self.folds.count == 1:
             conditions.append(f"{self.fold()} % 5 <> 1")
         return Restriction(quoting.every(conditions), None if self.distributed_by else at_most)
@@ -78,6 +78,11 @@ class Training:
         ]
         columns += [f"{query.feature(feature)} as {feature_column(number)}" for number, feature in features.items()]
         return query.select(query.key() + columns)
+
+    def _group_hash(self, alias: str, seed: int) -> str:
+        """A row without a group is one by itself."""
+        groups, alone = self.folds.groups, _hash(self.scope.key, alias, seed)
+        return f"coalesce({_hash(groups, alias, seed, by_day=True)}, {alone})" if groups else alone
 
 
 def coded(sql: str, categories: Sequence[str] | None) -> str:
@@ -99,6 +104,10 @@ def select_floats(relation: str, columns: Sequence[str], condition: str = "true"
 
 def day_of(column: Column, alias: str = "") -> str:
     return f"floor({values.as_seconds(_name(column, alias), column.kind)} / 86400)"
+
+
+def _fraction(hashed: str) -> str:
+    return f"(({hashed} & {2**53 - 1})::float8 / {quoting.number(2**53)})"
 
 
 def _name(column: Column, alias: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from murena.errors import DataError
-from murena.learn.design import Floats
+from murena.learn.design import Design, Floats
 from murena.learn.grower import Sprout, grow
 from murena.learn.hierarchy import Hierarchy
 from murena.learn.smoti import Rules, Smoti
@@ -17,7 +17,7 @@ COVERAGE = 0.9
 _LEAST_ROWS = 120  # fewer do not pin down a 5% tail
 _MOST_ZONES = 6
 _ZONE_RULES = Rules(
-    split_charge=20.0, least_gain=0.004, least_leaf=_LEAST_ROWS, steps=0, child_lines=0, look_ahead=False
+    split_charge=20.0, least_gain=0.004, least_leaf=_LEAST_ROWS, most_steps=0, child_lines=0, look_ahead=False
 )
 _CALIBRATION_GROUPS = 20
 
@@ -37,20 +37,19 @@ def error_edges() -> tuple[float, ...]:
     return (*(-sizes[::-1]).tolist(), *sizes.tolist())
 
 
-def regression_validation(errors: Rows, baseline: Rows, method: str, centre: float, scale: float) -> Validation:
-    """`errors` are the model's and `baseline` the plain mean's, from `Rows.errors`."""
+def regression_validation(errors: Rows, factor: float, baseline: Rows, method: str, design: Design) -> Validation:
+    """From `Rows.errors`: the model's, which count as larger by `factor`, and the plain mean's."""
     model, mean = (each.sums([Gram((), ints([0, 1, 2, 3]))])[0] for each in (errors, baseline))
     count = _some(float(model[0, 0]))
     variance = (model[1, 1] + 2 * model[1, 2] + model[2, 2]) / count - ((model[0, 1] + model[0, 2]) / count) ** 2
 
-    def scores(gram: Floats) -> dict[str, float]:
-        squared = float(gram[3, 3] / count)
+    def scores(gram: Floats, times: float) -> dict[str, float]:
+        squared, size = float(times**2 * gram[3, 3] / count), float(times * gram[0, 3] / count)
         r2 = 1 - squared / variance if variance > 1e-12 else 0.0
-        return {"rmse": scale * squared**0.5, "mae": scale * float(gram[0, 3] / count), "r2": float(r2)}
+        return {"rmse": design.scale * squared**0.5, "mae": design.scale * size, "r2": float(r2)}
 
-    return Validation(
-        method, round(count), scores(model), scores(mean), calibration=_calibration(errors, centre, scale)
-    )
+    calibration = _calibration(errors, design.centre, design.scale)
+    return Validation(method, round(count), scores(model, factor), scores(mean, 1.0), calibration=calibration)
 
 
 def zones(errors: Rows, variables: Sequence[int], scale: float) -> Zones:

@@ -1,7 +1,6 @@
 """Boosted model trees, from the same grower and fitter, on rows that the driver holds."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,40 +8,24 @@ from murena.learn.design import Floats, Ints
 from murena.learn.fitting import Fit, Terms
 from murena.learn.grower import grow
 from murena.learn.memory import MemoryRows
-from murena.learn.regression import Learnt
 from murena.learn.smoti import Rules, Smoti
-from murena.learn.sums import Piece, best_first, held_out_parts, ints
+from murena.learn.sums import Piece, best_first, ints
 
 RULES = Rules(
-    step_charge=1.5, least_cases=0.0, split_charge=0.0, least_gain=0.0, least_leaf=4.0, steps=5,
-    child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=False,
+    step_charge=1.0, least_cases=0.0, split_charge=0.0, least_gain=0.0, least_leaf=4.0, most_steps=8,
+    child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=False, tried_cuts=16,
 )  # fmt: skip
 # A class tree's weights gather on a few hard rows, which lines overfit and small leaves can isolate.
 CLASS_RULES = replace(RULES, step_charge=6.0, least_leaf=2.0)
-ROWS = 8000
-"""The most that one tree sees."""
-ROW_SHARE = 0.7
-VARIABLE_SHARE, FEWEST_VARIABLES = 0.5, 6
+ROW_SHARE = 0.75
+VARIABLE_SHARE, FEWEST_VARIABLES = 0.6, 6
 LINES = 16
 """Regressors that one tree may use."""
 RIDGE, CLASS_RIDGE = 12.0, 4.0
-PATIENCE = 25
-CLASS_TOLERANCE = 1.03
-PACE, CLASS_PACE = 20.0, 40.0
-"""The learning rate, times the most trees allowed."""
-FEWEST_LEAVES, FEWEST_CLASS_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 6, 12, 16, 100
-_SMALL = 1500  # rows, above which three of five folds are enough to stop by
+FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 12, 24, 100
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
-
-
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    fits: list[Fit]
-    """The first holds the starting value as well."""
-    held_out: Floats
-    """[row, output]: from ensembles that never saw the row, NaN for the other rows."""
 
 
 class Booster:
@@ -54,10 +37,10 @@ class Booster:
         self._variables, self._columns = ints(variables), ints(rows.design.columns_of(variables))
         self._rows, self._train, self._loss, self._rate = rows, train, loss, rate
         self._random = np.random.default_rng(seed)
-        self._rules, self._ridge, fewest = (
-            (CLASS_RULES, CLASS_RIDGE, FEWEST_CLASS_LEAVES) if rows.design.classes else (RULES, RIDGE, FEWEST_LEAVES)
-        )
-        self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, fewest, MOST_LEAVES))
+        self._rules, self._ridge = (CLASS_RULES, CLASS_RIDGE) if rows.design.classes else (RULES, RIDGE)
+        # Small steps on a lucky variable do little harm, and the held-out rows say when to stop.
+        self._design = replace(rows.design, variables=tuple(replace(each, luck=0.0) for each in rows.design.variables))
+        self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
         self._truth = rows.table[:, rows.design.first_output :]
         known = self._truth[train]
         if rows.design.classes:
@@ -78,8 +61,8 @@ class Booster:
 
     def add_tree(self) -> None:
         """Each tree works on a compact copy of some rows and a few regressors."""
-        every, design = self._rows, self._rows.design
-        size = min(ROWS, max(int(ROW_SHARE * len(self._train)), 1))
+        every, design = self._rows, self._design
+        size = max(int(ROW_SHARE * len(self._train)), 1)
         rows = np.sort(self._random.choice(self._train, size, replace=False))
         response, weights = self._response(rows)
         columns = ints([0, *self._lines(rows, response * weights[:, None])])
@@ -130,51 +113,6 @@ class Booster:
         weights = piece.weights.copy()
         weights[0] += self._start
         return replace(piece, weights=weights)
-
-
-def rate_for(rows: MemoryRows, most: int) -> float:
-    return float(np.clip((CLASS_PACE if rows.design.classes else PACE) / most, 0.02, 0.6))
-
-
-def boost(
-    rows: MemoryRows, folds: int, most: int, loss: str, leaves: int | None, seed: int, expired: Callable[[], bool]
-) -> Ensemble:
-    """Find the number of trees on held-out rows, then grow that many on all rows."""
-    rate, variables = rate_for(rows, most), range(len(rows.design.variables))
-    parts = held_out_parts(min(folds, 5 if len(rows.table) <= _SMALL else 3))
-    splits = [(rows.rows((part.opposite(),)), rows.rows((part,))) for part in parts]
-    trials = [(Booster(rows, train, variables, loss, rate, leaves, seed), test) for train, test in splits if len(train)]
-    held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)
-    # Answers go on improving while probabilities only hold their level, so classes keep the last count that is as good.
-    best, least, tolerance = 1, np.inf, CLASS_TOLERANCE if rows.design.classes else 1 - 1e-4
-    for count in range(1, most + 1):
-        for booster, _ in trials:
-            booster.add_tree()
-        total = sum(booster.loss(test) for booster, test in trials)
-        if total < least * tolerance:
-            best, least = count, min(total, least)
-            for booster, test in trials:
-                held_out[test] = booster.scores[test]
-        if count >= best + PATIENCE or expired():
-            break
-    final = Booster(rows, rows.rows(()), variables, loss, rate, leaves, seed)
-    for _ in range(best if expired() else min(most, round(best * 1.1))):  # more rows bear more trees
-        final.add_tree()
-    return Ensemble(final.fits, held_out)
-
-
-def blended(ensemble: Ensemble, tree: Learnt, rows: MemoryRows, loss: str) -> Ensemble:
-    """A weighted mean of the ensemble and one pruned tree, with the weight that suits the held-out rows best.
-
-    The tree is exact where the truth is a few lines, which small steps only approach, and elsewhere errs differently.
-    """
-    alone = rows.predict(tree.held_out)
-    seen = ~np.isnan(alone[:, 0] + ensemble.held_out[:, 0])
-    shares = np.linspace(0.0, 1.0, 11)
-    misses = (rows.table[:, -1:] - (shares * alone + (1 - shares) * ensemble.held_out))[seen]
-    share = float(shares[np.argmin((np.abs(misses) ** (1 if loss == "absolute" else 2)).sum(axis=0))])
-    fits = [tree.fit.scaled(share)] * (share > 0) + [fit.scaled(1 - share) for fit in ensemble.fits if share < 1]
-    return Ensemble(fits, share * alone + (1 - share) * ensemble.held_out)
 
 
 def residual_rows(rows: MemoryRows, variables: range, seed: int) -> MemoryRows:

@@ -16,8 +16,9 @@ from murena.learn.sums import Cut, Region, Source, held_out_parts, moved, totals
 
 DEFAULT_LEAVES = 512
 SMOOTHING = 2.0  # rows' worth of the parent's class shares that a node starts with
-_HIERARCHY_SMOOTHINGS = (1.0, 4.0, 16.0)  # there it decides how soon a leaf falls back on a wider label
+_HIERARCHY_SMOOTHINGS = (SMOOTHING, 6.0, 16.0)  # there it decides how soon a leaf falls back on a wider label
 _PLAIN_ENTROPY = 0.8  # the published weights favour upper levels so much that bottom labels are told apart too late
+_CHANCE_ROWS = 3.0  # a smoothing that saves fewer mistakes than this is no better
 _LEAST_CHARGE = 0.25
 _MOST_GRAFTS = 20  # on one leaf
 _MISTAKES = 0.8  # their weight in the held-out loss
@@ -67,8 +68,8 @@ def learn_classes(source: Source, hierarchy: Hierarchy, folds: int, max_leaves: 
     trials = [_Pruner(tree, hierarchy, charges) for tree, _ in checked]
     smoothings = (SMOOTHING,) if hierarchy.is_flat else _HIERARCHY_SMOOTHINGS
     losses = np.array([sum((trial.losses(unseen, each) for trial in trials), 0 * charges) for each in smoothings])
-    place = simplest_as_good(losses.min(axis=0)) if trials else 0
-    smoothing = smoothings[int(np.argmin(losses[:, place]))]
+    least = int(np.argmax(losses.min(axis=1) <= losses.min() + _CHANCE_ROWS))
+    smoothing, place = smoothings[least], simplest_as_good(losses[least]) if trials else 0
     root = _Pruner(whole, hierarchy, charges).pruned(whole, place)
     grafts = _graft(source, root, graft, limit) if graft != "none" else {}
     shares = {sprout: each for trial in trials for sprout, each in _smoothed(trial.root, smoothing)}

@@ -45,6 +45,8 @@ class Variable:
     """Its gains are multiplied by this before they are compared."""
     luck: float = 0.0
     """How much more than a variable of independent rows it gains by chance, in residual variances."""
+    screened: bool = False
+    """It was picked from many candidates, on rows of every fold."""
 
     @property
     def n_bins(self) -> int:
@@ -106,6 +108,10 @@ class Design:
     def columns_of(self, variables: Sequence[int]) -> list[int]:
         wanted = set(variables)
         return [column for column in range(1, self.first_output) if self.variable_of(column) in wanted]
+
+    def screened_from(self, first: int) -> "Design":
+        variables = (replace(each, screened=number >= first) for number, each in enumerate(self.variables))
+        return replace(self, variables=tuple(variables))
 
     def of_errors(self, edges: tuple[float, ...]) -> "Design":
         """Two more variables, which are also the only regressors: a model's signed error and its prediction."""

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from murena.learn import kernels
 from murena.learn.design import Design, Floats
-from murena.learn.grower import MAX_DEPTH, Decision, Offer, Sprout, cut_from, is_smaller
+from murena.learn.grower import MAX_DEPTH, Decision, Offer, Sprout, cut_from
 from murena.learn.hierarchy import Hierarchy
+from murena.learn.kernels import cuts
 from murena.learn.sums import Histogram, best_first, ints
 
 LEAST_LEAF = 2.0
@@ -35,9 +35,9 @@ class Entropy:
         pairs = np.column_stack([np.zeros(len(forms), np.int64), np.arange(len(forms))])
         sums = yield Histogram(sprout.region, self._variables, self.columns, forms, pairs)
         weights = np.concatenate([[0.0], self._hierarchy.weights[groups]])
-        costs, choices, sides = kernels.best_cuts(
+        costs, choices, sides = cuts.best_cuts(
             sums, sums, self.design.is_category[self._variables], LEAST_LEAF,
-            kernels.ENTROPY, weights, kernels.NO_PLACES, 0, 0, 0.0,
+            cuts.ENTROPY, weights, cuts.NO_PLACES, 0, 0, 0.0, cuts.EVERY_CUT,
         )  # fmt: skip
         tolls = TOLL * (choices + self.design.luck[self._variables])
         whole = -float(weights[1:] @ (totals[groups] * np.log(totals[groups] / sprout.count)))
@@ -45,9 +45,8 @@ class Entropy:
         place = int(best_first(gains)[0])
         if gains[place] <= 1e-6:
             return None
-        variable, bins = int(self._variables[place]), sums[place, :, 0]
-        cut = cut_from(self.design, variable, sides[place], bins)
-        return Offer(cut, gains[place], whole - costs[place] - gains[place], is_smaller(cut, bins))
+        cut = cut_from(self.design, int(self._variables[place]), sides[place], sums[place, :, 0])
+        return Offer(*cut, gains[place], whole - costs[place] - gains[place])
 
 
 def class_counts(sprout: Sprout) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from murena.learn.design import Design, Floats, Ints
+from murena.learn.kernels.cuts import completed
 from murena.learn.sums import Cut, Gram, Histogram, Region, Source
 
 MAX_DEPTH = 40
@@ -48,13 +49,18 @@ class Sprout:
     def leaves(self) -> list["Sprout"]:
         return [sprout for sprout in self.walk() if not sprout.children]
 
+    def variables(self, design: Design) -> list[int]:
+        """Those that it and the nodes below it test or regress on."""
+        lines = {design.variable_of(column) for sprout in self.walk() for column in sprout.steps}
+        return sorted(lines | {sprout.cut.variable for sprout in self.walk() if sprout.children})
+
 
 @dataclass(frozen=True, eq=False)
 class Offer:
     cut: Cut
+    yes_is_smaller: bool
     gain: float
     toll: float
-    yes_is_smaller: bool
     transform: Floats | None = None
 
 
@@ -94,25 +100,10 @@ def grow(source: Source, criterion: Criterion, regions: Sequence[Region], max_le
     return roots
 
 
-def cut_from(design: Design, variable: int, side: NDArray[np.bool_], counts: Floats) -> Cut:
-    """Complete a division of the occupied bins. Values that the node never saw go with its larger side."""
-    n_bins = design.n_bins[variable]
-    occupied = counts[:n_bins] > 1e-9
-    side, other = side[:n_bins] & occupied, ~side[:n_bins] & occupied
-    is_larger = counts[:n_bins][side].sum() >= counts[:n_bins][other].sum()
-    holds = side | (~occupied & is_larger)
-    if design.is_category[variable]:
-        holds = ~holds if holds[-1] else holds  # so that the test can list its categories
-    elif side[1:].any() and other[1:].any():
-        last, first = np.flatnonzero(side)[-1], 1 + np.flatnonzero(other[1:])[0]
-        holds[1:] = np.arange(1, n_bins) <= (last + first - 1) // 2
-    else:
-        holds = np.arange(n_bins) == 0
-    return Cut(variable, int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little"))
-
-
-def is_smaller(cut: Cut, counts: Floats) -> bool:
-    return bool(2 * sum(count for place, count in enumerate(counts.tolist()) if cut.has(place)) <= counts.sum())
+def cut_from(design: Design, variable: int, side: NDArray[np.bool_], counts: Floats) -> tuple[Cut, bool]:
+    """A cut from one side of a division of the occupied bins, and whether it holds the fewer rows."""
+    holds, is_smaller = completed(side, counts.copy(), design.n_bins[variable], design.is_category[variable])
+    return Cut(variable, int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little")), is_smaller
 
 
 def _answer(source: Source, decisions: list[Decision]) -> list[Offer | None]:

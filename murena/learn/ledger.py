@@ -10,8 +10,8 @@ from operator import and_
 
 import numpy as np
 
-from murena.learn import kernels
 from murena.learn.design import Design, Floats, Ints
+from murena.learn.kernels.adding import add_products
 from murena.learn.memory import MemoryRows, threads
 from murena.learn.sums import FOLD, Cut, Gram, Histogram, Region, ints, upper_pairs
 from murena.model.scope import BLOCKS
@@ -126,7 +126,7 @@ class Ledger:
             products = block.T @ block
             tally.gram += sign * products
             for (by, pairs), sums in zip(self._layout(tally.shortlist), tally.sheets, strict=True):
-                kernels.add_products(rows.table, rows.bins, weights, own, by, columns, forms, pairs, sums)
+                add_products(rows.table, rows.bins, weights, own, by, columns, forms, pairs, sums)
             if sign < 0 and not self.design.classes and tally.gram[-1, -1] < _CANCELLED * products[-1, -1]:
                 cell.tally = None if cell.count else self.blank(tally.shortlist)
 

@@ -9,8 +9,8 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from murena.learn import kernels
 from murena.learn.design import Design, Floats, Ints, Variable
+from murena.learn.kernels import adding
 from murena.learn.sums import Cut, Gram, Histogram, Piece, Region
 from murena.model.tree import Input
 
@@ -65,7 +65,7 @@ class MemoryRows:
         if region not in self._regions:
             if region:
                 wider, cut = self.rows(region[:-1]), region[-1]
-                self._regions[region] = kernels.narrow(self.bins, wider, cut.variable, members(cut))
+                self._regions[region] = adding.narrow(self.bins, wider, cut.variable, members(cut))
             else:
                 self._regions[region] = np.arange(len(self.table))
         return self._regions[region]
@@ -94,14 +94,14 @@ class MemoryRows:
         return answers
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
-        return kernels.gather(self.table, rows, columns)
+        return adding.gather(self.table, rows, columns)
 
     def predict(self, pieces: Sequence[Piece]) -> Floats:
         """[row, output]; NaN where no piece applies."""
         predictions = np.full((len(self.table), len(self.design.outputs)), np.nan)
         for piece in pieces:
-            rows = self.rows(piece.region)
-            predictions[rows] = self.block(rows, piece.columns) @ piece.weights
+            weights = np.ascontiguousarray(piece.weights)
+            adding.fill_lines(self.table, self.rows(piece.region), piece.columns, weights, predictions)
         return predictions
 
     def ranges(self, requests: Sequence[Gram]) -> list[Floats]:
@@ -141,7 +141,7 @@ class MemoryRows:
             return np.column_stack([block.T @ block[:, : request.first], np.einsum("ij,ij->j", block, block)])
         sums = np.zeros((max(len(request.by), 1), request.bins(self.design), len(request.pairs)))
         arguments = (request.by, request.columns, np.ascontiguousarray(request.forms), request.pairs)
-        kernels.add_products(self.table, self.bins, self.weights, rows, *arguments, sums)
+        adding.add_products(self.table, self.bins, self.weights, rows, *arguments, sums)
         return sums
 
 

@@ -1,15 +1,15 @@
 """How much each of a model's features matters, and how it was distributed in training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from murena.learn.design import Floats, Variable
+from murena.learn.design import Floats, Ints, Variable
 from murena.learn.memory import bin_numbers, held_input
 from murena.learn.sums import Source, totals
 from murena.model.model import Profile
 from murena.model.shares import leaf_shares
-from murena.model.tree import Branch, Input, Route, Test
+from murena.model.tree import Branch, Input, Leaf, Test
 
 _BINS = 10
 _CATEGORIES = 20
@@ -43,37 +43,35 @@ def ensemble_profiles(
     """For many trees, each feature's shares are added up on some of the training rows."""
     kinds = [source.design.variables[variable] for variable in variables]
     values = [values[variable][:_ROWS] for variable in variables]
-    held = [held_input(item, kinds[item.feature], values[item.feature]) for item in inputs]
-    outputs = _outputs(source)
-    shares = np.zeros((len(outputs), len(variables), len(values[0]) if values else 0))
+    outputs, count = _outputs(source), len(values[0]) if values else 0
+    # [output, row, feature or input]
+    shares, slopes = (np.zeros((len(outputs), count, len(each))) for each in (variables, inputs))
     for root in trees if variables else ():
-        reached: dict[Route, Floats] = {(): np.ones(shares.shape[2])}
+        reached = list(_rows_of_leaves(root, np.arange(count), kinds, values))
+        for output in outputs:
+            for leaf, rows in zip(leaf_shares(root, inputs, output), reached, strict=True):
+                shares[output][rows, list(leaf.constants)] += list(leaf.constants.values())
+                coefficients = {term.input: term.coefficients[output] for term in leaf.terms}
+                slopes[output][rows, list(coefficients)] += list(coefficients.values())
+    for number, item in enumerate(inputs):
+        shares[:, :, item.feature] += slopes[:, :, number] * held_input(item, kinds[item.feature], values[item.feature])
+    sizes = np.sqrt((shares**2).sum(axis=(0, 1)))
+    return _profiles(sizes, variables, source, list(zip(values, shares[0].T, strict=True)))
 
-        def reaches(route: Route, reached: dict[Route, Floats] = reached) -> Floats:
-            if route not in reached:
-                test, outcome = route[-1]
-                reached[route] = reaches(route[:-1]) * (
-                    passes(test, kinds[test.feature], values[test.feature]) == outcome
-                )
-            return reached[route]
 
-        for output, totals_by_feature in zip(outputs, shares, strict=True):
-            for leaf in leaf_shares(root, inputs, output):
-                inside = reaches(leaf.route)
-                for feature, constant in leaf.constants.items():
-                    totals_by_feature[feature] += constant * inside
-                for term in leaf.terms:
-                    totals_by_feature[inputs[term.input].feature] += (
-                        term.coefficients[output] * held[term.input] * inside
-                    )
-    sizes = np.sqrt((shares**2).sum(axis=(0, 2)))
-    return _profiles(sizes, variables, source, list(zip(values, shares[0], strict=True)))
+def _rows_of_leaves(branch: Branch, rows: Ints, kinds: Sequence[Variable], values: Sequence[Floats]) -> Iterator[Ints]:
+    """Each as a column."""
+    if isinstance(split := branch.end, Leaf):
+        yield rows[:, None]
+        return
+    passing = passes(split.test, kinds[split.test.feature], values[split.test.feature][rows])
+    yield from _rows_of_leaves(split.yes, rows[passing], kinds, values)
+    yield from _rows_of_leaves(split.no, rows[~passing], kinds, values)
 
 
 def passes(test: Test, variable: Variable, values: Floats) -> np.typing.NDArray[np.bool_]:
-    found = np.isin(values, [variable.code(category) for category in test.categories])
-    if test.threshold is not None:
-        found = values <= test.threshold
+    codes = [variable.code(category) for category in test.categories]
+    found = np.isin(values, codes) if test.threshold is None else values <= test.threshold
     return np.where(np.isnan(values), test.null_passes, found)
 
 

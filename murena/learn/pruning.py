@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from murena.learn import kernels
 from murena.learn.design import Design, Floats, Ints
 from murena.learn.fitting import Terms
 from murena.learn.grower import Sprout
+from murena.learn.kernels.elimination import eliminate
 
 RIDGES = (0.01, 3.0, 12.0, 50.0)
 SPLIT_SIZE = 1.5  # a split is harder to read than a step, and was picked from more candidates
@@ -51,9 +51,7 @@ class Elimination:
         )
         sizes = np.where(self._is_split, SPLIT_SIZE, 1.0) / [each.trust for each in terms.variables]
         held_out = (each.copy() for each in self._held_out)
-        order, uses, errors = kernels.eliminate(
-            inverse, inverse @ cross, np.array(terms.above), tolls, sizes, *held_out
-        )
+        order, uses, errors = eliminate(inverse, inverse @ cross, np.array(terms.above), tolls, sizes, *held_out)
         leaves = 1 + self._is_split.sum() - np.concatenate([[0], np.cumsum(self._is_split[order])])
         drops = np.searchsorted(np.maximum.accumulate(uses), charges, side="right")
         return order, np.maximum(drops, np.argmax(leaves <= self._max_leaves)), errors
@@ -95,8 +93,15 @@ def charges_between(low: float, high: float) -> Floats:
     return charges
 
 
-def choose(trials: Sequence[Elimination], squares: float, charges: Floats) -> Setting:
-    """`squares` is the sum of squared outputs of all held-out rows."""
-    errors = np.array([sum(trial.errors(charges, ridge) for trial in trials) for ridge in RIDGES]) + squares
+def choose(trials: Sequence[Elimination], squares: float, charges: Floats, flattery: float) -> Setting:
+    """`squares` is the sum of squared outputs of all held-out rows.
+
+    Errors that screening has flattered favour a close fit, so a stiffer ridge may lose by that factor and still win.
+    """
+    errors = (
+        np.array([sum((each.errors(charges, ridge) for each in trials), 0 * charges) for ridge in RIDGES]) + squares
+    )
     place = simplest_as_good(errors.min(axis=0))
-    return Setting(float(charges[place]), RIDGES[int(np.argmin(errors[:, place].astype(np.float32)))])
+    rounded = errors[:, place].astype(np.float32)
+    stiffest = np.flatnonzero(rounded <= max(rounded.min() * flattery**2, rounded.min()))[-1]
+    return Setting(float(charges[place]), RIDGES[stiffest])

@@ -1,5 +1,6 @@
 """One model tree: grown on every training part and on all rows, then pruned as the held-out parts suggest."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,8 @@ DEFAULT_LEAVES = 48
 RULES = Rules()
 LEAST_CHARGE, MOST_CHARGE = 1.0, 16.0
 """In residual variances. Held-out rows that ask for more than the most have drifted, which no size of tree mends."""
+_USUAL_CHARGE = 4.0
+_SCREENED_ROWS = 2.0  # measured against searches that were repeated without each fold
 _WELL_SAMPLED = 150  # rows for each column
 NEGLIGIBLE = 0.002  # of the residual sum of squares: on a large table, terms up to this may go however significant
 
@@ -37,7 +40,7 @@ def smoti_for(design: Design, variables: Sequence[int], rules: Rules | None = No
 
 
 def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
-    """`folds` is how many folds are held out in turn: 1 for a single held-out part, 0 if there are too few rows."""
+    """`folds` is how many folds are held out in turn, or 1 for a single held-out part."""
     design, parts = source.design, held_out_parts(folds)
     criterion, outputs = smoti_for(design, range(len(design.variables))), len(design.outputs)
     columns, limit = criterion.columns, max_leaves or DEFAULT_LEAVES
@@ -57,19 +60,26 @@ def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
     terms = Terms(whole, columns, design)
     squares = float(np.trace(whole.gram[-outputs:, -outputs:]))
     noise = _noise(terms, squares)
-    setting = Setting(10 * noise, 1.0)
-    if trials:
-        unseen = sum(float(np.trace(gram[-outputs:, -outputs:])) for leaves in held_out for gram in leaves)
-        setting = choose(
-            trials, unseen, charges_between(LEAST_CHARGE * noise, noise * max(MOST_CHARGE, NEGLIGIBLE * whole.count))
-        )
+    unseen = sum(float(np.trace(gram[-outputs:, -outputs:])) for leaves in held_out for gram in leaves)
+    charges = charges_between(LEAST_CHARGE * noise, noise * max(MOST_CHARGE, NEGLIGIBLE * whole.count))
+    nested = Elimination(terms, limit)
+    setting = choose(trials, unseen, charges, flattery(nested.pruned(Setting(_USUAL_CHARGE * noise, 1.0)), design))
     pieces = [
         replace(piece, region=moved(piece.region, part))
         for trial, (_, part) in zip(trials, checked, strict=True)
         for piece in Terms(trial.pruned(setting), columns, design).fit(setting.ridge).pieces
     ]
-    pruned = Elimination(terms, limit).pruned(setting)
-    return Learnt(Terms(pruned, columns, design).fit(setting.ridge), columns, setting.ridge, noise, pieces)
+    fit = Terms(nested.pruned(setting), columns, design).fit(setting.ridge)
+    return Learnt(fit, columns, setting.ridge, noise, pieces)
+
+
+def flattery(root: Sprout, design: Design) -> float:
+    """By about what factor the RMSE on new rows exceeds that on the rows for which a tree's variables were screened.
+
+    A variable that wins among hundreds has fitted a few rows' worth of noise, in the held-out folds as well.
+    """
+    screened = sum(design.variables[variable].screened for variable in root.variables(design))
+    return math.exp(_SCREENED_ROWS * screened / root.count)
 
 
 def quick_tree(
@@ -87,7 +97,7 @@ def quick_tree(
 
 
 def line_fit(source: Source) -> list[Piece]:
-    return quick_tree(source, range(len(source.design.variables)), 1, 10.0, replace(RULES, steps=12)).fit.pieces
+    return quick_tree(source, range(len(source.design.variables)), 1, 10.0, replace(RULES, most_steps=12)).fit.pieces
 
 
 def refit(learnt: Learnt, source: Source, *, weighted: bool = False) -> Learnt:

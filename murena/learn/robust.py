@@ -1,5 +1,6 @@
 """One tree under absolute loss: least squares again and again, each row weighted by the inverse of its last error."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +33,16 @@ def robust_refit(learnt: Learnt, rows: Rows, sample: MemoryRows, times: int = _F
         )
         learnt = replace(fit, ridge=learnt.ridge)
     return learnt
+
+
+def towards_median(rows: MemoryRows, fit: Callable[[MemoryRows], list[Piece]]) -> MemoryRows:
+    """The rows under weights, with a mean of one, that make this least-squares fit about the one of least sizes."""
+    weighted = rows
+    for _ in range(_REFITS):
+        pieces = fit(weighted)
+        weights = rows.weighted(pieces, _SHARPNESS * _typical_error(rows, pieces)).weights
+        weighted = replace(rows, weights=weights / weights.mean())
+    return weighted
 
 
 def _typical_error(rows: MemoryRows, pieces: list[Piece]) -> float:

@@ -46,14 +46,14 @@ def scores(source: Source, guide: Learnt, variables: Sequence[int]) -> Floats:
     owners = [design.variable_of(column) for column in candidates]
     trust, luck = design.trust[owners], design.luck[owners] * noise / outputs
     lines = lines * trust - luck
-    steps = step_gains(sum(binned[1:], binned[0]), design, ints(variables), 8.0, noise / outputs)
+    steps = step_gains(sum(binned[1:], binned[0]), 1 + outputs, design, ints(variables), 8.0, noise / outputs)
     if len(pieces) > 1:
         price = (_LOCAL_CHARGE + outputs - 1) / outputs * noise
         local_lines = [
             _line_gains(each[known:], each[0, 0], p[:, known:], p[:, 0])
             for each, p in zip(products, pulls, strict=True)
         ]
-        local_steps = [step_gains(each, design, ints(variables), 8.0, noise / outputs) for each in binned]
+        local_steps = [step_gains(each, 1 + outputs, design, ints(variables), 8.0, noise / outputs) for each in binned]
         lines = np.maximum(lines, np.maximum(np.array(local_lines) * trust - luck - price, 0.0).sum(axis=0))
         steps = np.maximum(steps, np.maximum(np.array(local_steps) - price, 0.0).sum(axis=0))
     place_of = {variable: place for place, variable in enumerate(variables)}

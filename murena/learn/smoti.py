@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from murena.learn import kernels
 from murena.learn.design import Design, Floats, Ints
-from murena.learn.grower import MAX_DEPTH, Decision, Offer, Sprout, cut_from, is_smaller
-from murena.learn.sums import Histogram, Piece, best_first, ints, pair_places, upper_pairs
+from murena.learn.grower import MAX_DEPTH, Decision, Offer, Sprout, cut_from
+from murena.learn.kernels import cuts, steps
+from murena.learn.sums import Histogram, Piece, ints, pair_places, upper_pairs
 
 SPLIT_LUCK = 2.0  # a cut has more ways to be lucky than a line
-_pairs, _places = cache(upper_pairs), cache(pair_places)
+_SCREENED_CUTS = 24
+_pairs, _identity = cache(upper_pairs), cache(np.eye)
 
 
 @dataclass(frozen=True)
@@ -33,43 +35,23 @@ class Rules:
     least_gain: float = 2e-4
     """The share of the root's residual sum of squares that a step or a split must remove."""
     least_leaf: float = 4.0
-    steps: int = 40
+    most_steps: int = 40
     child_lines: int = 4
     line_shortlist: int = 12
+    screened_lines: int = 12
+    """Of those, the ones whose changes of slope put a variable on the shortlist for splits."""
     split_shortlist: int = 4
+    tried_cuts: int = cuts.EVERY_CUT
     look_ahead: bool = True
 
 
-@dataclass(frozen=True, eq=False)
-class Regression:
-    """The outcome of a run of regression steps."""
+class Regression(NamedTuple):
+    """The outcome of a run of regression steps: see `take_steps`."""
 
     steps: Ints
     rss: float
     transform: Floats
     gains: Floats
-    """What one more step on each place would gain."""
-
-
-def regress(
-    gram: Floats, transform: Floats, doubts: Floats, outputs: int, charge: float, price: float, most: int
-) -> Regression:
-    """Take steps on the current variables: the rows of `transform`, over the places of `gram`.
-
-    Afterwards the outputs and the unused predictors are residuals. A used predictor starts again from its original
-    values, so that it can return below a split as a local correction.
-    """
-    size = len(gram)
-    local = transform @ gram @ transform.T
-    chosen, work = np.empty(most, np.int64), np.zeros((most + outputs + 2, size))
-    places = np.arange(size * size).reshape(size, size)
-    rss, count = kernels.choose_lines(local.ravel(), places, doubts.ravel(), outputs, charge, price, chosen, work)
-    taken = np.concatenate([[0], chosen[:count]])
-    slopes = np.linalg.solve(local[taken][:, taken] + 1e-14 * gram[0, 0] * np.eye(len(taken)), local[taken])
-    after = transform - slopes.T @ transform[taken]
-    after[taken] = 0.0
-    after[taken, taken] = 1.0
-    return Regression(chosen[:count], rss, after, work[0])
 
 
 class Smoti:
@@ -79,7 +61,6 @@ class Smoti:
         self.gram_rows = len(self.columns)
         self._variables = ints(variables)
         self._outputs = len(design.outputs)
-        self._lines = len(regressors) + 1
         self._own_line = {
             design.variable_of(column): place
             for place, column in enumerate(regressors, 1)
@@ -87,65 +68,70 @@ class Smoti:
         }
         self._doubts = np.zeros((2, len(self.columns)))
         owners = [design.variable_of(column) for column in regressors]
-        self._doubts[:, 1 : self._lines] = design.trust[owners], design.luck[owners] / self._outputs
-        self._floor: dict[Sprout, float] = {}
+        self._doubts[:, 1 : -self._outputs] = design.trust[owners], design.luck[owners] / self._outputs
+        self._roots: dict[Sprout, tuple[float, float]] = {}
+        """For each root, its outputs' sum of squares and the least gain that counts."""
 
     def decide(self, sprout: Sprout, root: Sprout, may_split: bool) -> Decision:
         rules, outputs = self.rules, self._outputs
-        before = np.eye(len(self.columns)) if sprout.transform is None else sprout.transform
-        total = self._variance(root.gram)
-        floor = max(self._floor.get(root, 0.0), 1e-12 * total, 1e-18 * root.count)
-        charge = self._pooled(rules.step_charge)
-        lines = regress(sprout.gram, before, self._doubts, outputs, charge, floor, rules.steps)
-        if sprout is root:  # only now is it known how much the lines leave, and so what is negligible
-            floor = self._floor[root] = max(rules.least_gain * lines.rss, floor)
-            if rules.least_gain:
-                lines = regress(root.gram, before, self._doubts, outputs, charge, floor, rules.steps)
+        before = _identity(len(self.columns)) if sprout.transform is None else sprout.transform
+        if sprout is root:
+            self._roots[root] = self._measured(root)
+        total, floor = self._roots[root]
+        lines = self._regress(sprout.gram, before, floor)
         sprout.steps, sprout.transform = self.columns[lines.steps].tolist(), None
-        noise = lines.rss / max(sprout.count - len(lines.steps) - 1, 1)
+        noise, least = lines.rss / max(sprout.count - len(lines.steps) - 1, 1), self._least_leaf(root)
         sprout.noise = noise / outputs
-        stops = (
-            sprout.count < 2 * self._least_leaf(root),
-            not len(self._variables) or len(sprout.region) >= MAX_DEPTH,  # rule 3
-            lines.rss / sprout.count <= max(rules.least_error**2 * total / root.count, 1e-18),
-            lines.rss <= max((1 - rules.enough_fit) * self._variance(sprout.gram), floor),
-        )
-        if not may_split or any(stops):
+        if (
+            not may_split
+            or sprout.count < 2 * least
+            or not len(self._variables)  # rule 3
+            or len(sprout.region) >= MAX_DEPTH
+            or lines.rss / sprout.count <= max(rules.least_error**2 * total / root.count, 1e-18)
+            or lines.rss <= max((1 - rules.enough_fit) * self._variance(sprout.gram), floor)
+        ):
             return None
-        shortlist = self._likely_lines(sprout.gram, lines, noise)
-        guide = yield self._screening(sprout, lines.transform[-outputs:], shortlist)
-        places = self._likely_splits(guide, self._least_leaf(root), noise, floor)
+        residuals = lines.transform[-outputs:]
+        likely = steps.likely_lines(sprout.gram, residuals, lines.gains, noise, rules.line_shortlist)
+        guide = yield self._screening(sprout, residuals, likely[: rules.screened_lines // outputs])
+        places = self._likely_splits(guide, least, noise, floor)
         if not len(places):
             return None
-        by = self._variables[places]
-        shortlist = list(dict.fromkeys(shortlist + [self._own_line[v] for v in by.tolist() if v in self._own_line]))
-        looks_ahead = rules.look_ahead and 0 < len(lines.steps) <= rules.child_lines
-        targets = [lines.transform[-outputs:], before[-outputs:]][: 1 + looks_ahead]
-        forms = np.vstack([np.eye(len(self.columns))[[0, *shortlist]], *targets])
-        sums = yield Histogram(sprout.region, by, self.columns, forms, _pairs(len(forms)))
+        by, guide = self._variables[places], guide[places]
+        own = [self._own_line[variable] for variable in by.tolist() if variable in self._own_line]
+        shortlist = list(dict.fromkeys([0, *likely.tolist(), *own]))
         # The best split after the steps (SMOTI's rho), or instead of them (its sigma), whichever gains more.
         # In the second case the children do not inherit the steps, and pruning drops those that they make needless.
-        first, price = 1 + len(shortlist), max(self._pooled(rules.step_charge + 2) * noise, floor)
-        trust, best = self.design.trust[by], None
-        for target, transform in enumerate((lines.transform, before)[: len(targets)]):
-            picked = [*range(first), *range(first + target * outputs, first + (target + 1) * outputs)]
-            costs, choices, sides = kernels.best_cuts(
-                sums, guide[places], self.design.is_category[by], self._least_leaf(root), kernels.LINES,
-                self._doubts[:, [0, *shortlist, *[0] * outputs]].ravel(),
-                np.ascontiguousarray(_places(len(forms))[picked][:, picked]),
-                outputs, rules.child_lines, price,
+        looks_ahead = rules.look_ahead and 0 < len(lines.steps) <= rules.child_lines
+        transforms = (lines.transform, before)[: 1 + looks_ahead]
+        forms = np.concatenate([_identity(len(self.columns))[shortlist], *(each[-outputs:] for each in transforms)])
+        sums = yield Histogram(sprout.region, by, self.columns, forms, _pairs(len(forms)))
+        price, best = max(self._pooled(rules.step_charge + 2) * noise, floor), None
+        trust, doubts = self.design.trust[by], self._doubts[:, shortlist + [0] * outputs].ravel()
+        for way, transform in enumerate(transforms):
+            costs, choices, sides = cuts.best_cuts(
+                sums, guide, self.design.is_category[by], least, cuts.LINES, doubts,
+                _places(len(forms), len(shortlist), way, outputs), outputs, rules.child_lines, price, rules.tried_cuts,
             )  # fmt: skip
-            saved = price * len(lines.steps) if target else 0.0
-            tolls = (choices + SPLIT_LUCK * self.design.luck[by]) * noise / outputs
-            gains = (lines.rss + saved - costs) * trust - tolls
-            place = int(best_first(gains)[0])
-            gain, variable, counts = float(gains[place]), int(by[place]), sums[place, :, 0]
-            if gain > max(floor, best.gain * (1 + 1e-9) if best else 0.0) and not self._coincide(
-                lines.rss, gain, sprout
-            ):
-                cut = cut_from(self.design, variable, sides[place], counts)
-                best = Offer(cut, gain, tolls[place] / trust[place], is_smaller(cut, counts), transform)
+            tolls = (choices + SPLIT_LUCK * self.design.luck[by]) * sprout.noise
+            gains = (lines.rss + way * price * len(lines.steps) - costs) * trust - tolls
+            for place in steps.likeliest(gains, 1, max(floor, best.gain * (1 + 1e-6) if best else 0.0)):
+                if not self._coincide(lines.rss, gains[place], sprout):
+                    cut = cut_from(self.design, int(by[place]), sides[place], sums[place, :, 0])
+                    best = Offer(*cut, float(gains[place]), tolls[place] / trust[place], transform)
         return best
+
+    def _regress(self, gram: Floats, transform: Floats, price: float) -> Regression:
+        charge, most = self._pooled(self.rules.step_charge), self.rules.most_steps
+        return Regression(*steps.take_steps(gram, transform, self._doubts, self._outputs, charge, price, most))
+
+    def _measured(self, root: Sprout) -> tuple[float, float]:
+        """What is negligible depends on how much the root's lines leave."""
+        total = self._variance(root.gram)
+        floor = max(1e-12 * total, 1e-18 * root.count)
+        if share := self.rules.least_gain:
+            floor = max(share * self._regress(root.gram, _identity(len(self.columns)), floor).rss, floor)
+        return total, floor
 
     def _least_leaf(self, root: Sprout) -> float:
         return max(self.rules.least_leaf, self.rules.least_cases * math.sqrt(root.count) / 2)
@@ -158,55 +144,39 @@ class Smoti:
         return (charge + self._outputs - 1) / self._outputs
 
     def _variance(self, gram: Floats) -> float:
-        outputs = slice(self._lines, None)
-        return float(np.trace(gram[outputs, outputs]) - gram[0, outputs] @ gram[0, outputs] / gram[0, 0])
+        sums, squares = gram[0, -self._outputs :], gram.diagonal()[-self._outputs :]
+        return float(squares.sum() - sums @ sums / gram[0, 0])
 
-    def _likely_lines(self, gram: Floats, lines: Regression, noise: float) -> list[int]:
-        """The predictors that the children are likeliest to regress on: those that matter here, then the first."""
-        end = self._lines
-        spread = np.diagonal(gram)[1:end] - gram[0, 1:end] ** 2 / gram[0, 0]
-        effects = np.maximum((lines.transform[end:, 1:end] ** 2).sum(axis=0) * spread, lines.gains[1:end])
-        effects[effects < 4 * noise] = 0.0
-        varies = spread > 1e-6 * gram[0, 0]
-        return [int(place) + 1 for place in best_first(effects) if varies[place]][: self.rules.line_shortlist]
-
-    def _screening(self, sprout: Sprout, residuals: Floats, shortlist: list[int]) -> Histogram:
-        """Per bin: the count, the residuals, and their products with the shortlisted predictors, whitened."""
-        shortlist = shortlist[: self.rules.line_shortlist // self._outputs]
-        gram, count = sprout.gram, len(shortlist)
-        means = gram[0, shortlist] / sprout.count
-        covariance = gram[shortlist][:, shortlist] / sprout.count - np.outer(means, means)
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance + 1e-3 * np.diag(np.diagonal(covariance))))
-        forms = np.zeros((1 + count, len(self.columns)))
-        forms[0, 0], forms[1:, shortlist], forms[1:, 0] = 1.0, whitening, -whitening @ means
-        pairs = [(0, 0)] + [(line, 1 + count + output) for line in range(1 + count) for output in range(self._outputs)]
-        used = np.flatnonzero(np.append(True, residuals[:, 1 : self._lines].any(axis=0)))
-        lines = Piece(sprout.region, self.columns[used], -residuals[:, used].T) if sprout.steps else None
-        return Histogram(
-            sprout.region, self._variables, self.columns, np.vstack([forms, residuals]), np.array(pairs), lines
-        )
+    def _screening(self, sprout: Sprout, residuals: Floats, likely: Ints) -> Histogram:
+        """Per bin: the count, the residuals, and their products with the likely predictors, whitened."""
+        forms = np.concatenate([steps.whitened(sprout.gram, likely), residuals])
+        lines = None
+        if sprout.steps:
+            used = np.append(True, residuals[:, 1 : -self._outputs].any(axis=0)).nonzero()[0]
+            lines = Piece(sprout.region, self.columns[used], -residuals[:, used].T)
+        pairs = _residual_pairs(1 + len(likely), self._outputs)
+        return Histogram(sprout.region, self._variables, self.columns, forms, pairs, lines)
 
     def _likely_splits(self, guide: Floats, least: float, noise: float, floor: float) -> Ints:
         """The variables along which the residual's mean, or its slopes, change most."""
-        found: list[int] = []
-        width = guide.shape[2]
-        for sums in (1 + self._outputs, width)[: 1 + (width > 1 + self._outputs)]:
-            gains = step_gains(guide[:, :, :sums], self.design, self._variables, least, noise)
-            gains -= noise * (sums - 1) / self._outputs * self.design.trust[self._variables]
-            found += [
-                int(place) for place in best_first(gains)[: self.rules.split_shortlist] if gains[place] > floor / 4
-            ]
-        return ints(sorted(set(found)))
+        found: set[int] = set()
+        for width in {1 + self._outputs, guide.shape[2]}:
+            gains = step_gains(guide, width, self.design, self._variables, least, noise)
+            gains -= noise * (width - 1) / self._outputs * self.design.trust[self._variables]
+            found.update(steps.likeliest(gains, self.rules.split_shortlist, floor / 4).tolist())
+        return ints(sorted(found))
 
 
-def step_gains(sums: Floats, design: Design, variables: Ints, least: float, noise: float) -> Floats:
-    """For each variable, what its best cut gains with a constant on each side, less the toll for choosing the cut."""
-    sums = np.ascontiguousarray(sums)
-    ones, is_category = np.ones(sums.shape[2]), design.is_category[variables]
-    costs, choices, _ = kernels.best_cuts(
-        sums, sums, is_category, least, kernels.MEANS, ones, kernels.NO_PLACES, 0, 0, 0.0
-    )
-    whole = sums[0].sum(axis=0)
+def step_gains(sums: Floats, width: int, design: Design, variables: Ints, least: float, noise: float) -> Floats:
+    """For each variable, about what its best cut gains with a constant on each side, less the toll for choosing it.
+
+    Of each bin's sums the first `width` count.
+    """
+    costs, choices, _ = cuts.best_cuts(
+        sums, sums, design.is_category[variables], least, cuts.MEANS, np.ones(width),
+        cuts.NO_PLACES, 0, 0, 0.0, _SCREENED_CUTS,
+    )  # fmt: skip
+    whole = sums[0, :, :width].sum(axis=0)
     gains: Floats = (-costs - whole[1:] @ whole[1:] / whole[0]) * design.trust[variables]
     gains -= (choices + SPLIT_LUCK * design.luck[variables]) * noise
     return gains
@@ -215,3 +185,15 @@ def step_gains(sums: Floats, design: Design, variables: Ints, least: float, nois
 def coincidence(one_line: float, two_lines: float, count: float) -> float:
     """The F statistic, on 2 and count - 4 degrees of freedom, against the children's lines being one line."""
     return (one_line - two_lines) / 2 / max(two_lines / max(count - 4, 1), 1e-300)
+
+
+@cache
+def _residual_pairs(lines: int, outputs: int) -> Ints:
+    return np.array([(0, 0)] + [(line, lines + output) for line in range(lines) for output in range(outputs)])
+
+
+@cache
+def _places(forms: int, lines: int, way: int, outputs: int) -> Ints:
+    """Where the products of the first `lines` forms and one set of outputs lie among those of all forms."""
+    picked = [*range(lines), *range(lines + way * outputs, lines + (way + 1) * outputs)]
+    return np.ascontiguousarray(pair_places(forms)[picked][:, picked])

@@ -20,6 +20,7 @@ from murena.model.scope import DAY
 _POINTS = 33
 _ROWS = 2500
 _OWN_ROWS = 5000
+_YEAR, _SPARSE = 365, 20  # days; the second between as-of days, on average
 _MOST_VALUES = 300  # in one query
 _WINDOWS = [DAY * days for days in (1 / 24, 1 / 4, 1, 3, 7, 14, 30, 60, 90, 180, 365, 730, 1095, 1825, 3650)]
 
@@ -144,10 +145,25 @@ class Attributes:
             found.append(Value(Reading.CATEGORY if role is Role.CATEGORY else Reading.NUMBER, refs))
             if role is Role.MOMENT:
                 dates.append(refs[0])
-                parts = [Reading.MONTH, Reading.WEEKDAY] + [Reading.HOUR] * (column.kind is Kind.TIMESTAMP)
                 if not path or path[-1].to_many:
-                    found += [Value(part, refs) for part in parts]
+                    found += [Value(part, refs) for part in self._calendar_parts(column)]
         return found + [Value(Reading.GAP, (later, earlier)) for earlier, later in itertools.combinations(dates[:5], 2)]
+
+    def _calendar_parts(self, column: Column) -> list[Reading]:
+        """A part that the as-of times do not go through again and again would only name some of them."""
+        parts = [Reading.MONTH, Reading.WEEKDAY] + [Reading.HOUR] * (column.kind is Kind.TIMESTAMP)
+        if as_of := self._survey.scope.as_of:
+            days, span = self._as_of_days
+            if span < _YEAR:
+                parts.remove(Reading.MONTH)
+            if column == as_of and span > _SPARSE * days:
+                parts.remove(Reading.WEEKDAY)
+        return parts
+
+    @cached_property
+    def _as_of_days(self) -> tuple[float, ...]:
+        assert self._survey.scope.as_of
+        return self._session.row(probes.calendar(self._survey.scope.as_of, self._population.sample(_OWN_ROWS)))
 
     def _profile(self, path: Path, values: list[Value], reach: Reach | None = None) -> None:
         scope, walk = self._survey.scope, self._survey.walk

@@ -10,7 +10,7 @@ import numpy as np
 
 from murena.mining.walk import Walk
 from murena.model.features import Aggregate, Feature, Graph, Reduction, aggregates_of
-from murena.model.schema import Path, anchor_of
+from murena.model.schema import Column, Path, anchor_of
 from murena.model.scope import Scope
 
 # For each row:
@@ -24,17 +24,16 @@ _PAIRED_UP_TO = 3  # times the related rows
 class Costs:
     """For a given number of target rows. Scans, joins and sorts are shared, so each is paid for once."""
 
-    def __init__(self, scope: Scope, walk: Walk, rows: int) -> None:
-        self.scope, self._walk, self._rows = scope, walk, rows
+    def __init__(self, scope: Scope, walk: Walk, rows: int, family: tuple[Column, ...] = ()) -> None:
+        """`family` is the foreign key whose parents' rows are taken all or none."""
+        self.scope, self._walk, self._rows, self._family = scope, walk, rows, family
         self._parts: dict[Aggregate, dict[Hashable, float]] = {}
 
     def for_screening(self) -> "Costs":
         """For a few rows, a join can beat running windows."""
-        walk = self._walk
-        hubs = {
-            path for path in self.scope.hubs if self._rows * walk.fan_out(path) > _PAIRED_UP_TO * walk.scanned(path)
-        }
-        return Costs(replace(self.scope, hubs=frozenset(hubs)), walk, self._rows)
+        walk, hubs = self._walk, self.scope.hubs
+        hubs = frozenset(path for path in hubs if self._rows * walk.fan_out(path) > _PAIRED_UP_TO * self._scanned(path))
+        return Costs(replace(self.scope, hubs=hubs), walk, self._rows, self._family)
 
     def parts(self, feature: Feature) -> dict[Hashable, float]:
         """The pieces of work that a feature needs, by a name that is the same for features that share them."""
@@ -52,6 +51,10 @@ class Costs:
         middle = 1 + int(np.argmin(np.maximum(rising, np.append(falling[-2::-1], 0.0))))
         return [part for part in (ordered[:middle], ordered[middle:]) if part]
 
+    def _scanned(self, path: Path) -> float:
+        walk = self._walk
+        return walk.scanned(path) * (min(self._rows / walk.size(walk.home), 1) if path[0].start == self._family else 1)
+
     def _prices(self, features: Sequence[Feature]) -> list[float]:
         budget = Budget(self, 0.0)
         return [budget.pay(feature) + _SEND * self._rows for feature in features]
@@ -63,7 +66,7 @@ class Costs:
             gates = self.scope.event_gates(path, refs)
             is_running = bool(gates) and path in self.scope.hubs
             pairs = self._rows * walk.fan_out(path)
-            rows = pairs if gates and not is_running else min(pairs, walk.scanned(path))
+            rows = pairs if gates and not is_running else min(pairs, self._scanned(path))
             scan = (path, gates if is_running else bool(gates))
             effort = _EFFORT.get(aggregate.reduction, 1) + len(graph.conditions) + bool(graph.window)
             parts: dict[Hashable, float] = {scan: _JOIN * rows * 2 + _READ * walk.size(path[-1].table)}

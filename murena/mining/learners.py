@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from murena.learn import assessment, boosting, profiles
+from murena.learn import assessment, ensembles, profiles
+from murena.learn.boosting import softmax
 from murena.learn.classification import learn_classes
 from murena.learn.design import Floats
 from murena.learn.export import Exporter
 from murena.learn.hierarchy import Hierarchy
 from murena.learn.memory import MemoryRows
-from murena.learn.regression import Learnt, learn_tree, refit
+from murena.learn.regression import Learnt, flattery, learn_tree, refit
 from murena.learn.robust import learn_robust_tree, robust_refit
 from murena.learn.sums import Piece, Rows, Source, held_out_parts, ints, totals
 from murena.mining.recipe import Recipe
@@ -62,9 +63,8 @@ class Learner:
         options, design = self.options, self.recipe.design
         is_robust = options.loss == "absolute"
         learnt = self._pruned_tree()
-        errors = self._errors(learnt.held_out)
-        variables = _variables(learnt, self.recipe)
-        rows, views = self.all_rows(variables)
+        errors, factor = self._errors(learnt.held_out), flattery(learnt.fit.root, design)
+        rows, views = self.all_rows(learnt.fit.root.variables(design))
         views.for_tree(rows, learnt)
         if not self.has_every_row:
             learnt = (
@@ -75,41 +75,46 @@ class Learner:
         exporter = Exporter(design)
         ranged = self.sample if self.sample is self.source and self.has_every_row else rows
         tree = exporter.model_tree(learnt.fit, ranged, local_ranges=True)
-        return self._regression(exporter, (tree,), errors, ranged)
+        return self._regression(exporter, (tree,), errors, factor, ranged)
 
     def _class_tree(self, hierarchy: Hierarchy) -> Model:
         options, design = self.options, self.recipe.design
         tree = learn_classes(self.source, hierarchy, self._folds, options.max_leaves, options.graft or DEFAULT_GRAFT)
         validation = self._class_validation(tree.held_out, hierarchy)
         if not self.has_every_row:
-            cuts = [each.cut.variable for each in tree.root.walk() if each.children]
-            rows, _ = self.all_rows(
-                sorted({*cuts, *(graft.variable for each in tree.grafts.values() for graft, _ in each)})
-            )
+            grafted = (graft.variable for each in tree.grafts.values() for graft, _ in each)
+            rows, _ = self.all_rows(sorted({*tree.root.variables(design), *grafted}))
             tree = tree.recounted(rows)
         exporter = Exporter(design)
         return self._assemble(exporter, (exporter.class_tree(tree, hierarchy),), validation, self.sample)
 
     def _ensemble(self, rows: MemoryRows) -> Model:
         options, hierarchy = self.options, self.recipe.population.hierarchy
-        most = options.trees - (hierarchy is None)  # a regression keeps one place for its pruned tree
-        ensemble = boosting.boost(rows, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired)
-        if hierarchy is None:
-            ensemble = boosting.blended(ensemble, self._pruned_tree(), rows, options.loss)
+        # One tree is exact where the truth is a few lines, which small steps only approach; one line drifts least.
+        others = [] if hierarchy else [ensembles.Ensemble.of(self._pruned_tree(), rows)]
+        if others and options.trees > 2:
+            others.append(ensembles.one_line(rows, self._folds, options.loss))
+        most = options.trees - len(others)
+        ensemble = ensembles.boost(
+            rows, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired
+        )
+        if others:
+            ensemble = ensembles.blended([ensemble, *others], rows, options.loss)
         exporter = Exporter(rows.design)
         trees = tuple(
             exporter.model_tree(fit, rows, local_ranges=False, adds=n > 0) for n, fit in enumerate(ensemble.fits)
         )
         if hierarchy is None:
             errors = rows.errors_of(ensemble.held_out[:, 0], self._scaled_bounds(), assessment.error_edges())
-            return self._regression(exporter, trees, errors, rows)
+            return self._regression(exporter, trees, errors, flattery(others[0].fits[0].root, rows.design), rows)
         seen = ~np.isnan(ensemble.held_out[:, 0])
-        pairs = zip(
-            boosting.softmax(ensemble.held_out[seen]), rows.table[seen, rows.design.first_output :], strict=True
-        )
+        pairs = zip(softmax(ensemble.held_out[seen]), rows.table[seen, rows.design.first_output :], strict=True)
         return self._assemble(exporter, trees, self._class_validation(list(pairs), hierarchy), rows)
 
-    def _regression(self, exporter: Exporter, trees: tuple[Branch, ...], errors: Rows, ranged: Rows) -> Model:
+    def _regression(
+        self, exporter: Exporter, trees: tuple[Branch, ...], errors: Rows, factor: float, ranged: Rows
+    ) -> Model:
+        """The errors count as larger by `factor`."""
         design, parts = self.recipe.design, held_out_parts(self._folds)
         counts = self.sample.sums([totals((part.opposite(),), [], design.outputs) for part in parts])
         means = [
@@ -117,8 +122,10 @@ class Learner:
             for part, each in zip(parts, counts, strict=True)
         ]
         method = self.recipe.population.method()
-        validation = assessment.regression_validation(errors, self._errors(means), method, design.centre, design.scale)
-        zones = assessment.zones(errors, sorted(exporter.variables), design.scale)
+        if factor >= 1.005:
+            method += f", plus {factor - 1:.0%} for the choice of features"
+        validation = assessment.regression_validation(errors, factor, self._errors(means), method, design)
+        zones = assessment.zones(errors, sorted(exporter.variables), factor * design.scale)
         interval = exporter.constant_tree(zones.root, zones.offsets)
         return replace(self._assemble(exporter, trees, validation, ranged), bounds=self.bounds, interval=interval)
 
@@ -154,9 +161,3 @@ class Learner:
         assert self.bounds
         low, high = ((bound - self.recipe.design.centre) / self.recipe.design.scale for bound in self.bounds)
         return low, high
-
-
-def _variables(learnt: Learnt, recipe: Recipe) -> list[int]:
-    sprouts = list(learnt.fit.root.walk())
-    lines = {recipe.design.variable_of(column) for sprout in sprouts for column in sprout.steps}
-    return sorted(lines | {sprout.cut.variable for sprout in sprouts if sprout.children})

@@ -94,9 +94,13 @@ class Run:
     def start(self) -> tuple[Recipe, Rows]:
         log.info("Mining %s training rows along %d paths", f"{self.population.rows:,}", len(self.survey.walk.spines))
         with phase("search"):
-            self._features = self._search()
+            plain, screened = self._search()
+        self._features = plain + screened
         with phase("features"):
-            return self._sample()
+            rows = self._sample()
+        if self.population.training.folds.count > 1:  # a single held-out part is hidden from the search
+            rows = rows.redesigned(rows.design.screened_from(len(plain)))
+        return Recipe(self.population, tuple(self._features), rows.design), rows
 
     def resume(self, recipe: Recipe, table: str | None = None) -> Rows:
         """Returns the sample, which stays in the server. Without an up-to-date feature table, one is written."""
@@ -144,7 +148,7 @@ class Run:
         wording = Wording(self.survey.scope, self._features)
         return [wording.feature(feature) for feature in self._features]
 
-    def _search(self) -> list[Feature]:
+    def _search(self) -> tuple[list[Feature], list[Feature]]:
         with relay_for(self.session, alone=self.survey.catalog.on_citus) as relay:
             shared = self.population, self._attributes, self.survey.walk
             in_server = self.options.search == "sql"
@@ -153,7 +157,7 @@ class Run:
             )
             return search.Search(self.survey, self._attributes, sampler, lambda: self._expired(_SEARCH_SHARE)).run()
 
-    def _sample(self) -> tuple[Recipe, Rows]:
+    def _sample(self) -> Rows:
         """The sample fixes the bins. Where all rows are needed anyway, it is drawn from the feature table."""
         options, population, session = self.options, self.population, self.session
         share, classes = population.share(options.sample), population.classes
@@ -170,8 +174,7 @@ class Run:
             rows: Rows = ServerRows(session, Relation.of(relation, design, classes, population.training))
         else:
             rows = memory_rows(*fetch(session, relation, classes, categories), categories, len(classes), points)
-        rows = cautious(rows, self._features)
-        return Recipe(population, tuple(self._features), rows.design), rows
+        return cautious(rows, self._features)
 
     def _draw_from(self, table: str) -> str:
         self._table = self._sampled = table

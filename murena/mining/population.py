@@ -19,6 +19,7 @@ MOST_CLASSES = 500
 _TEN_FOLDS, _FIVE_FOLDS = 1000, 5000  # rows, up to which a table is cross-validated
 _LATEST = 0.2
 _LEAST_GROUPS = 40
+_LEAST_FAMILIES = 250
 _PROBE_ROWS = 20_000
 
 
@@ -29,18 +30,26 @@ class Population:
     hierarchy: Hierarchy | None
     """None for regression."""
     label_parents: tuple[tuple[str, str | None], ...] = ()
+    family: float = math.inf
+    """Where folds go by a parent: how many rows share the parent of a typical row."""
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.hierarchy.classes if self.hierarchy else ()
 
-    def share(self, most: int) -> float:
-        """The share of the rows that all but surely gives no more than this many."""
-        return 1.0 if self.rows <= most else max(most - 4 * math.sqrt(most), most / 2) / self.rows
+    def share(self, most: int, together: float = 1.0) -> float:
+        """The share of the rows that all but surely gives no more than this many, when drawn so many `together`."""
+        return 1.0 if self.rows <= most else max(most - 4 * math.sqrt(most * together), most / 2) / self.rows
 
     def sample(self, most: int, *, searchable: bool = False) -> Restriction:
+        by_group = searchable and self.draws_families(most)
+        share = self.share(most, self.family if by_group else 1.0)
         # The limit only informs the planner. Reaching it would leave the choice of rows to the plan.
-        return self.training.rows(self.share(most), min(max(most, 100), self.rows), searchable=searchable)
+        return self.training.rows(share, min(max(most, 100), self.rows), searchable=searchable, by_group=by_group)
+
+    def draws_families(self, most: int) -> bool:
+        """The search's sample takes whole families where they are many, and so reads only a few parents' children."""
+        return most / self.family >= _LEAST_FAMILIES
 
     def method(self) -> str:
         folds = self.training.folds
@@ -68,7 +77,10 @@ def population_of(session: Session, survey: Survey) -> Population:
         hierarchy = Hierarchy.from_pairs(pairs, classes) if link else Hierarchy.flat(classes)
         needed = {label for each in classes for label in hierarchy.paths[each]}
         population = replace(population, hierarchy=hierarchy, label_parents=tuple(p for p in pairs if p[0] in needed))
-    return replace(population, training=replace(survey.training, folds=_folds(session, survey, population)))
+    folds = _folds(session, survey, population)
+    parents = [path[0].link for path in survey.walk.lookups(()) if len(path) == 1 and path[0].start == folds.groups]
+    family = survey.walk.grouping(parents[0])[1] if parents else math.inf
+    return replace(population, training=replace(survey.training, folds=folds), family=family)
 
 
 def _classes(session: Session, survey: Survey) -> list[str]:

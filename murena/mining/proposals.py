@@ -11,6 +11,7 @@ from typing import TypeVar
 from murena.mining.attributes import Attributes, Reach
 from murena.mining.survey import Survey
 from murena.model.features import Aggregate, Comparison, Condition, Feature, Graph, Ratio, Reading, Reduction, Value
+from murena.model.schema import Path
 
 T = TypeVar("T")
 _MOST_CONDITIONS = 3
@@ -29,15 +30,18 @@ class Proposals:
         self._scope, self._walk, self._attributes = survey.scope, survey.walk, attributes
         self._conditions = survey.options.conditions
 
+    def extents(self, path: Path) -> list[Feature]:
+        """How many rows there are, and how long ago."""
+        ages = [Reduction.SINCE_LAST, Reduction.SINCE_FIRST] if self._scope.is_dated(path) else []
+        return [Aggregate(Graph(path), each) for each in (Reduction.COUNT, *ages)]
+
     def openings(self, reach: Reach) -> Iterator[Feature]:
         whole = Graph(reach.path)
         is_dated = self._scope.is_dated(reach.path)
         recent = [replace(whole, window=window) for window in reach.windows[reach.recent :: 2][:2]]
-        yield Aggregate(whole, Reduction.COUNT)
+        yield from self.extents(reach.path)
         yield Aggregate(whole, Reduction.EXISTS)
-        if is_dated:
-            yield from (Aggregate(whole, each) for each in (Reduction.SINCE_LAST, Reduction.SINCE_FIRST))
-            yield from (Aggregate(graph, Reduction.COUNT) for graph in recent)
+        yield from (Aggregate(graph, Reduction.COUNT) for graph in recent if is_dated)
         plain = [(whole, Reduction.SUM), (whole, Reduction.AVG)]
         if is_dated:
             plain = [*((graph, Reduction.SUM) for graph in recent[:1]), *plain[::-1], (whole, Reduction.LATEST)]

@@ -48,9 +48,7 @@ class ResidualViews:
             share = sprout.count / root.count
             if self._made and not (share >= _LEAST_SHARE and written + share <= _ROWS and self._has_room(share)):
                 continue
-            below = [*paths[sprout].columns[1:].tolist(), *(column for each in sprout.walk() for column in each.steps)]
-            variables = {rows.design.variable_of(column) for column in below}
-            variables |= {each.cut.variable for each in sprout.walk() if each.children}
+            variables = {*map(rows.design.variable_of, paths[sprout].columns[1:]), *sprout.variables(rows.design)}
             self._add(rows, f"residuals_{numbers[sprout]}", paths[sprout], sorted(variables))
             written += share
 

@@ -63,7 +63,8 @@ class _Sample:
     def __init__(self, population: Population, attributes: Attributes, walk: Walk, most: int) -> None:
         self._attributes, self._classes = attributes, population.classes
         self._rows = population.sample(most, searchable=True)
-        self.costs = Costs(population.training.scope, walk, min(most, population.rows)).for_screening()
+        family = population.training.folds.groups if population.draws_families(most) else ()
+        self.costs = Costs(population.training.scope, walk, min(most, population.rows), family).for_screening()
         self._training = replace(population.training, scope=self.costs.scope)
 
     def _select(self, features: Sequence[Feature]) -> str:

@@ -51,8 +51,8 @@ class Search:
     def tried(self) -> int:
         return len(self._tried)
 
-    def run(self) -> list[Feature]:
-        """The features to grow the model from, simplest first."""
+    def run(self) -> tuple[list[Feature], list[Feature]]:
+        """The features to grow the model from: those that needed no screening, and the others, simplest first."""
         own = self._attributes.own()
         plain: list[Feature] = [*own] if len(own) <= 1.5 * PLAIN else []
         paths = [path for path in self._survey.walk.spines if not self._restates_a_category(path, own)]
@@ -69,7 +69,10 @@ class Search:
             self._round(self._refinements(), boosted=True)
         size = (ENSEMBLE_POOL if self._is_ensemble else POOL) + (PLAIN if own and not plain else 0)
         screened = [feature for feature in self._shortlist.pool() if feature not in plain]
-        return plain + sorted(screened[: max(size, len(self._shortlist.used))], key=complexity)
+        # A path's extents often matter only deep in a tree, where the small guide does not look.
+        paths = [each.graph.path for feature in self._shortlist.used for each in aggregates_of(feature)]
+        extents = [each for path in dict.fromkeys(paths) for each in self._proposals.extents(path)]
+        return plain, sorted(dict.fromkeys(screened[: max(size, len(self._shortlist.used))] + extents), key=complexity)
 
     def _round(self, candidates: Iterable[Feature], *, boosted: bool = False) -> None:
         pending = iter(candidates)

@@ -28,7 +28,14 @@ _FREE_SECONDS = 0.04
 _RESERVE, _FORMER, _ADMITTED, _PASSES, _STANDOUTS = 100, 80, 24, 3, 8
 GUIDE_CHARGE, GUIDE_LEAVES = 8.0, 6
 GUIDE_RULES = replace(
-    RULES, step_charge=6.0, split_charge=10.0, least_gain=1e-3, child_lines=2, line_shortlist=5, split_shortlist=2
+    RULES,
+    step_charge=6.0,
+    split_charge=10.0,
+    least_gain=1e-3,
+    child_lines=2,
+    line_shortlist=5,
+    tried_cuts=16,
+    split_shortlist=2,
 )
 
 

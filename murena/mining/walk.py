@@ -74,7 +74,7 @@ class Walk:
         rows = 1.0
         for place, arc in enumerate(path):
             if arc.to_many and place and not path[place - 1].down:
-                rows *= self._grouping(arc.link)[1]  # arriving from below favours the parents with many children
+                rows *= self.grouping(arc.link)[1]  # arriving from below favours the parents with many children
             elif arc.to_many:
                 rows *= self.size(arc.table) / max(self.size(self.table_at(path[:place])), 1)
         return rows
@@ -112,7 +112,8 @@ class Walk:
         )
         return turns and self.scanned(path) > max(_CHEAP_ROWS, 4 * self.size(path[-1].table))
 
-    def _grouping(self, link: Link) -> tuple[int, float]:
+    def grouping(self, link: Link) -> tuple[int, float]:
+        """How many parents have children, and how many children the parent of a random child has."""
         if link not in self._groups:
             groups, size = self._session.row(probes.group_sizes(link.child))
             self._groups[link] = groups, size
@@ -120,4 +121,4 @@ class Walk:
 
     def anchors(self, path: Path) -> int:
         """How many different sets of related rows a path that starts at a parent can give."""
-        return self._grouping(path[len(anchor_of(path))].link)[0]
+        return self.grouping(path[len(anchor_of(path))].link)[0]

@@ -1,0 +1,114 @@
+"""How many boosted trees to keep, and what to blend them with, chosen on held-out rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from murena.learn.boosting import Booster
+from murena.learn.design import Floats
+from murena.learn.fitting import Fit, Terms
+from murena.learn.grower import Sprout
+from murena.learn.memory import MemoryRows
+from murena.learn.regression import Learnt
+from murena.learn.robust import towards_median
+from murena.learn.sums import Gram, Region, held_out_parts, ints
+
+PACE, CLASS_PACE = 2.6, 4.0
+"""The learning rate, times the square root of the most trees allowed."""
+PATIENCE = 2.0
+"""Trees without a gain after which the search ends, times the learning rate."""
+CLASS_TOLERANCE = 1.03
+SMOOTH = 40
+"""Where fewer trees would do, as many as these take smaller steps."""
+_SMALL = 1500  # rows, above which three of five folds are enough to stop by
+_RIDGES = 4.0 ** np.arange(7)
+_SHARES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    fits: list[Fit]
+    """Their outputs add up."""
+    held_out: Floats
+    """[row, output]: from models that never saw the row, NaN for the other rows."""
+
+    @classmethod
+    def of(cls, tree: Learnt, rows: MemoryRows) -> "Ensemble":
+        return cls([tree.fit], rows.predict(tree.held_out))
+
+
+def boost(
+    rows: MemoryRows, folds: int, most: int, loss: str, leaves: int | None, seed: int, expired: Callable[[], bool]
+) -> Ensemble:
+    """Boost on each training part until its held-out rows stop gaining.
+
+    If all parts' trees together are few enough, their mean is the result. Otherwise they are grown anew on all rows.
+    """
+    variables, is_class = range(len(rows.design.variables)), bool(rows.design.classes)
+    rate = min((CLASS_PACE if is_class else PACE) / math.sqrt(most), 0.6)
+    parts = held_out_parts(min(folds, 5 if len(rows.table) <= _SMALL else 3))
+    trials = [
+        (Booster(rows, train, variables, loss, rate, leaves, seed + number), rows.rows((part,)))
+        for number, part in enumerate(parts)
+        if len(train := rows.rows((part.opposite(),)))
+    ]
+    held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)
+    # Answers go on improving while probabilities only hold their level, so classes keep the last count that is as good.
+    best, lowest, least, tolerance = 1, 1, np.inf, CLASS_TOLERANCE if is_class else 1.0
+    for count in range(1, most + 1):
+        for booster, _ in trials:
+            booster.add_tree()
+        total = sum(booster.loss(test) for booster, test in trials)
+        if total < least * tolerance:
+            best = count
+            for booster, test in trials:
+                held_out[test] = booster.scores[test]
+        if total < least * (1 - 1e-3):
+            lowest, least = count, total
+        if (count - lowest) * rate >= PATIENCE * (1 + is_class) or expired():
+            break
+    if len(trials) > 1 and best * len(trials) <= most:
+        return Ensemble([fit.scaled(1 / len(trials)) for each, _ in trials for fit in each.fits[:best]], held_out)
+    needed = 1.1 * best  # more rows bear more trees
+    count = best if expired() else min(max(round(needed), SMOOTH), most)
+    final = Booster(rows, rows.rows(()), variables, loss, rate * min(needed / count, 1), leaves, seed)
+    for _ in range(count):
+        final.add_tree()
+    return Ensemble(final.fits, held_out)
+
+
+def one_line(rows: MemoryRows, folds: int, loss: str) -> Ensemble:
+    """A tree of one leaf that regresses on everything, with the ridge that suits the held-out rows."""
+    design, parts = rows.design, held_out_parts(folds)
+    columns = ints(range(design.outputs.stop))
+
+    def line(region: Region, gram: Floats) -> Terms:
+        return Terms(Sprout(region, gram, columns[1:-1].tolist()), columns, design)
+
+    if loss == "absolute":
+        rows = towards_median(rows, lambda each: line((), *each.sums([Gram((), columns)])).fit(_RIDGES[3]).pieces)
+    whole, *unseen = rows.sums([Gram(region, columns) for region in [(), *((part,) for part in parts)]])
+    trials = [line((part,), whole - gram) for part, gram in zip(parts, unseen, strict=True) if gram[0, 0] < whole[0, 0]]
+    held_out = [rows.predict([trial.fit(ridge).pieces[0] for trial in trials]) for ridge in _RIDGES]
+    best = _closest(np.hstack(held_out), rows, loss)
+    return Ensemble([line((), whole).fit(_RIDGES[best])], held_out[best])
+
+
+def blended(members: Sequence[Ensemble], rows: MemoryRows, loss: str) -> Ensemble:
+    """Their weighted mean, with the weights that suit the held-out rows best."""
+    predictions = np.hstack([member.held_out for member in members])
+    tenths = [each for each in product(range(_SHARES + 1), repeat=len(members)) if sum(each) == _SHARES]
+    mixes = np.array(tenths) / _SHARES
+    shares = mixes[_closest(predictions @ mixes.T, rows, loss)]
+    fits = [fit.scaled(share) for member, share in zip(members, shares, strict=True) for fit in member.fits if share]
+    return Ensemble(fits, predictions @ shares[:, None])
+
+
+def _closest(predictions: Floats, rows: MemoryRows, loss: str) -> int:
+    """The best column of held-out predictions."""
+    truth = rows.table[:, -1:]
+    misses = np.abs(truth - np.clip(predictions, truth.min(), truth.max()))
+    return int(np.argmin(np.nansum(misses ** (1 if loss == "absolute" else 2), axis=0)))
