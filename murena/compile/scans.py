@@ -113,6 +113,9 @@ def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: t
         anchor, visible = _anchor(target, path)
         anchors = f"select {', '.join(anchor)} from {target.sql()} where {quoting.every([visible])}"
         where.append(f"({', '.join(keys)}) in ({anchors})")
+        if gates:  # what follows the last of these target rows need not be sorted
+            last = Joins(rows)
+            where.append(f"{joins.known(gates)} < (select max({last.as_of()}) from {last.sql()})")
     calls = [
         partial.sql(
             row.shared(joins.value(partial.value)) if partial.value else "",

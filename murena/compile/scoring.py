@@ -84,9 +84,8 @@ def within_bounds(model: Model, sql: str) -> str:
 def _sums(model: Model, outputs: int) -> tuple[dict[str, str], list[str]]:
     """The shared inputs, and for each output the sum over all trees."""
     lines = Lines(model)
-    terms = [[lines.line(0, lines.common, output)] for output in range(outputs)]
-    for root in lines.trees:
-        equations = list(lines.equations(root))
-        for output, found in enumerate(terms):
-            found.append(choose(root, (lines.line(leaf.values[output], each, output) for leaf, each in equations)))
-    return lines.variables, [added(each) for each in terms]
+    sums = [
+        added([lines.line(0, lines.common, output), *(lines.tree(root, output) for root in lines.trees)])
+        for output in range(outputs)
+    ]
+    return lines.variables, sums

@@ -18,11 +18,13 @@ RULES = Rules(
 # A class tree's weights gather on a few hard rows, which lines overfit and small leaves can isolate.
 CLASS_RULES = replace(RULES, step_charge=6.0, least_leaf=2.0)
 ROW_SHARE = 0.75
-VARIABLE_SHARE, FEWEST_VARIABLES = 0.6, 6
+VARIABLE_SHARE, FEWEST_VARIABLES, MOST_VARIABLES = 0.6, 6, 36
 LINES = 16
 """Regressors that one tree may use."""
 RIDGE, CLASS_RIDGE = 12.0, 4.0
 FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 12, 24, 100
+_ROWS_A_CHARGE, _MOST_CHARGE = 2000, 10.0
+_LARGE = 200_000  # values, above which a narrower look at each node does as well
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
@@ -37,7 +39,12 @@ class Booster:
         self._variables, self._columns = ints(variables), ints(rows.design.columns_of(variables))
         self._rows, self._train, self._loss, self._rate = rows, train, loss, rate
         self._random = np.random.default_rng(seed)
-        self._rules, self._ridge = (CLASS_RULES, CLASS_RIDGE) if rows.design.classes else (RULES, RIDGE)
+        rules, self._ridge = (CLASS_RULES, CLASS_RIDGE) if rows.design.classes else (RULES, RIDGE)
+        # Among many rows, a step that barely passes the test changes nothing, and would cost time in every query.
+        charge = max(rules.step_charge, min(len(train) / _ROWS_A_CHARGE, _MOST_CHARGE))
+        self._rules = replace(rules, step_charge=charge)
+        if len(train) * len(variables) > _LARGE:
+            self._rules = replace(self._rules, line_shortlist=2, split_shortlist=1, child_lines=1)
         # Small steps on a lucky variable do little harm, and the held-out rows say when to stop.
         self._design = replace(rows.design, variables=tuple(replace(each, luck=0.0) for each in rows.design.variables))
         self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
@@ -107,7 +114,11 @@ class Booster:
         return sorted(columns[:LINES].tolist())
 
     def _some(self, items: Ints) -> Ints:
-        return np.sort(self._random.permutation(items)[: max(int(VARIABLE_SHARE * len(items)), FEWEST_VARIABLES)])
+        return np.sort(
+            self._random.permutation(items)[
+                : int(np.clip(VARIABLE_SHARE * len(items), FEWEST_VARIABLES, MOST_VARIABLES))
+            ]
+        )
 
     def _started(self, piece: Piece) -> Piece:
         weights = piece.weights.copy()

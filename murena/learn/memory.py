@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from murena.learn.design import Design, Floats, Ints, Variable
 from murena.learn.kernels import adding
-from murena.learn.sums import Cut, Gram, Histogram, Piece, Region
+from murena.learn.sums import Cut, Gram, Histogram, Piece, Region, ints
 from murena.model.tree import Input
 
 _CHUNK = 8192  # fixed, so that the order of summation does not depend on the number of cores
@@ -21,6 +21,11 @@ _WORTH_THREADS = 1_500_000  # additions
 @cache
 def threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "murena")
+
+
+def load_kernels() -> None:
+    """numba takes about half a second to set itself up at the first call of any."""
+    adding.gather(np.zeros((1, 1)), ints([0]), ints([0]))
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from murena.learn.fitting import Terms
 from murena.learn.grower import Sprout
 from murena.learn.kernels.elimination import eliminate
 
-RIDGES = (0.01, 3.0, 12.0, 50.0)
+RIDGES = (0.01, 3.0, 12.0, 50.0, 200.0, 800.0)
 SPLIT_SIZE = 1.5  # a split is harder to read than a step, and was picked from more candidates
 _FLAT = 0.1  # of the squared slope
 AS_GOOD = 0.005  # of the squared error

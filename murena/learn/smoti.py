@@ -13,7 +13,7 @@ from murena.learn.grower import MAX_DEPTH, Decision, Offer, Sprout, cut_from
 from murena.learn.kernels import cuts, steps
 from murena.learn.sums import Histogram, Piece, ints, pair_places, upper_pairs
 
-SPLIT_LUCK = 2.0  # a cut has more ways to be lucky than a line
+SPLIT_LUCK = 5.0  # a cut has more ways to be lucky than a line
 _SCREENED_CUTS = 24
 _pairs, _identity = cache(upper_pairs), cache(np.eye)
 
@@ -24,7 +24,7 @@ class Rules:
 
     step_charge: float = 3.2
     """Rule 1: the partial F that a regression step must reach."""
-    least_cases: float = 0.5
+    least_cases: float = 1.0
     """Rule 2: a node splits only if it has this many times the square root of the tree's cases."""
     least_error: float = 1e-4
     """Rule 4: a node stops once its error is this share of the root's."""

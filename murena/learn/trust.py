@@ -14,7 +14,7 @@ from murena.learn.design import Design, Floats
 from murena.learn.sums import FOLD, Histogram, Piece, Source, ints
 
 SLACK = 2.0  # the measure is itself noisy, and uneven noise alone raises it
-LUCK = 3.0  # variances: what the best of several useless variables gains
+LUCK = 4.0  # variances: what the best of several useless variables gains
 
 
 def with_trust(

@@ -16,7 +16,7 @@ from murena.model.scope import Scope
 # For each row:
 _JOIN, _SORT, _READ, _ADD, _RUN = 0.35e-6, 1.2e-6, 0.06e-6, 0.03e-6, 0.07e-6
 _EFFORT = {Reduction.AVG: 2, Reduction.SPREAD: 3, Reduction.LATEST: 6, Reduction.DISTINCT: 15}
-_SEND = 0.15e-6
+_SEND, _JUDGE = 0.15e-6, 0.5e-6
 _WORTH_SHARING = 0.1
 _PAIRED_UP_TO = 3  # times the related rows
 
@@ -24,16 +24,18 @@ _PAIRED_UP_TO = 3  # times the related rows
 class Costs:
     """For a given number of target rows. Scans, joins and sorts are shared, so each is paid for once."""
 
-    def __init__(self, scope: Scope, walk: Walk, rows: int, family: tuple[Column, ...] = ()) -> None:
-        """`family` is the foreign key whose parents' rows are taken all or none."""
-        self.scope, self._walk, self._rows, self._family = scope, walk, rows, family
+    def __init__(
+        self, scope: Scope, walk: Walk, rows: int, family: tuple[Column, ...] = (), judging: float = 0.0
+    ) -> None:
+        """`family` is the foreign key whose parents' rows are taken all or none. `judging` is the driver's time."""
+        self.scope, self._walk, self._rows, self._family, self._judging = scope, walk, rows, family, judging
         self._parts: dict[Aggregate, dict[Hashable, float]] = {}
 
     def for_screening(self) -> "Costs":
         """For a few rows, a join can beat running windows."""
         walk, hubs = self._walk, self.scope.hubs
         hubs = frozenset(path for path in hubs if self._rows * walk.fan_out(path) > _PAIRED_UP_TO * self._scanned(path))
-        return Costs(replace(self.scope, hubs=hubs), walk, self._rows, self._family)
+        return Costs(replace(self.scope, hubs=hubs), walk, self._rows, self._family, _JUDGE)
 
     def parts(self, feature: Feature) -> dict[Hashable, float]:
         """The pieces of work that a feature needs, by a name that is the same for features that share them."""
@@ -57,7 +59,7 @@ class Costs:
 
     def _prices(self, features: Sequence[Feature]) -> list[float]:
         budget = Budget(self, 0.0)
-        return [budget.pay(feature) + _SEND * self._rows for feature in features]
+        return [budget.pay(feature) + (_SEND - self._judging) * self._rows for feature in features]
 
     def _parts_of(self, aggregate: Aggregate) -> dict[Hashable, float]:
         if aggregate not in self._parts:
@@ -72,6 +74,7 @@ class Costs:
             parts: dict[Hashable, float] = {scan: _JOIN * rows * 2 + _READ * walk.size(path[-1].table)}
             parts |= {(scan, ref.path): _JOIN * rows for ref in refs if len(ref.path) > len(path)}
             parts[aggregate] = _ADD * effort * (rows / 2 if gates and not is_running else rows)
+            parts[aggregate] += self._judging * self._rows
             if is_running:
                 events = self._rows + min(rows, walk.size(path[len(anchor_of(path))].table))
                 passes = 2 if graph.window else 1

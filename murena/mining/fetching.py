@@ -10,6 +10,8 @@ from murena.database.connection import Session
 from murena.learn.design import Floats
 
 Categories = tuple[str, ...] | None
+Fetched = tuple[Floats, Floats, list[Floats]]
+"""The folds, the target and each feature."""
 _HEADER, _TRAILER = 19, 2
 _CHUNK_BYTES = 1 << 23
 
@@ -39,8 +41,8 @@ def stream(session: Session, relation: str, columns: Sequence[str], condition: s
 
 def fetch(
     session: Session, relation: str, classes: Sequence[str], categories: Sequence[Categories], condition: str = "true"
-) -> tuple[Floats, Floats, list[Floats]]:
-    """The folds, the target and each feature, in the order of the rows' draws, which no query plan affects."""
+) -> Fetched:
+    """In the order of the rows' draws, which no query plan affects."""
     columns = [DRAW, FOLD, *coded_columns(classes, categories)]
     table = np.concatenate(list(stream(session, relation, columns, condition)), axis=1)
     folds, target, *features = table[1:].take(np.argsort(table[0], kind="stable"), axis=1)

@@ -14,22 +14,23 @@ from murena.compile.features import feature_column
 from murena.compile.sums import Relation
 from murena.compile.training import DRAW
 from murena.database.connection import Session
-from murena.database.relay import relay_for
+from murena.database.relay import Relay, relay_for
 from murena.learn.boat import Boat, Effort
 from murena.learn.design import MAX_POINTS, Design
 from murena.learn.ledger import Ledger
-from murena.learn.memory import MemoryRows
+from murena.learn.memory import MemoryRows, load_kernels, threads
 from murena.learn.sums import Rows
 from murena.mining import baseline, boat, search, warnings
 from murena.mining.attributes import Attributes
 from murena.mining.baseline import Baseline
 from murena.mining.caution import cautious
+from murena.mining.costs import Costs
 from murena.mining.fetching import fetch
 from murena.mining.learners import Learner
 from murena.mining.population import Population, population_of
 from murena.mining.recipe import Recipe
 from murena.mining.residuals import ResidualViews
-from murena.mining.sampling import DriverSampler, ServerSampler, categories_of, memory_rows, server_design
+from murena.mining.sampling import DriverSampler, ServerSampler, categories_of, fetch_shared, memory_rows, server_design
 from murena.mining.server_rows import ServerRows
 from murena.mining.survey import Survey
 from murena.mining.survey import survey as take_survey
@@ -93,11 +94,13 @@ class Run:
 
     def start(self) -> tuple[Recipe, Rows]:
         log.info("Mining %s training rows along %d paths", f"{self.population.rows:,}", len(self.survey.walk.spines))
-        with phase("search"):
-            plain, screened = self._search()
-        self._features = plain + screened
-        with phase("features"):
-            rows = self._sample()
+        threads().submit(load_kernels)  # while the server works on the first candidates
+        with relay_for(self.session, alone=self.survey.catalog.on_citus) as relay:
+            with phase("search"):
+                plain, screened = self._search(relay)
+            self._features = plain + screened
+            with phase("features"):
+                rows = cautious(self._sample(relay), self._features)
         if self.population.training.folds.count > 1:  # a single held-out part is hidden from the search
             rows = rows.redesigned(rows.design.screened_from(len(plain)))
         return Recipe(self.population, tuple(self._features), rows.design), rows
@@ -148,33 +151,30 @@ class Run:
         wording = Wording(self.survey.scope, self._features)
         return [wording.feature(feature) for feature in self._features]
 
-    def _search(self) -> tuple[list[Feature], list[Feature]]:
-        with relay_for(self.session, alone=self.survey.catalog.on_citus) as relay:
-            shared = self.population, self._attributes, self.survey.walk
-            in_server = self.options.search == "sql"
-            sampler = (
-                partial(ServerSampler, self.workspace, *shared) if in_server else partial(DriverSampler, relay, *shared)
-            )
-            return search.Search(self.survey, self._attributes, sampler, lambda: self._expired(_SEARCH_SHARE)).run()
+    def _search(self, relay: Relay) -> tuple[list[Feature], list[Feature]]:
+        shared = self.population, self._attributes, self.survey.walk
+        in_server = self.options.search == "sql"
+        sampler = (
+            partial(ServerSampler, self.workspace, *shared) if in_server else partial(DriverSampler, relay, *shared)
+        )
+        return search.Search(self.survey, self._attributes, sampler, lambda: self._expired(_SEARCH_SHARE)).run()
 
-    def _sample(self) -> Rows:
+    def _sample(self, relay: Relay) -> Rows:
         """The sample fixes the bins. Where all rows are needed anyway, it is drawn from the feature table."""
-        options, population, session = self.options, self.population, self.session
-        share, classes = population.share(options.sample), population.classes
-        categories = categories_of(self._features, self._attributes)
-        points = MAX_POINTS if min(population.rows, options.sample) <= _FINE_BINS_UP_TO else MAX_POINTS // 2
-        if options.search != "sample" or (share == 1 and options.trees == 1 and self.workspace.stores):
-            relation = self._draw_from(self._feature_table(range(len(self._features))))
+        options, population, session, features = self.options, self.population, self.session, self._features
+        size, classes = min(population.rows, options.sample), population.classes
+        categories = categories_of(features, self._attributes)
+        points = MAX_POINTS if size <= _FINE_BINS_UP_TO else MAX_POINTS // 2
+        if options.search != "sample" or (size == population.rows and options.trees == 1 and self.workspace.stores):
+            relation = self._draw_from(self._feature_table(range(len(features))))
+            if options.search == "sql":
+                design = server_design(session, relation, classes, categories, points)
+                return ServerRows(session, Relation.of(relation, design, classes, population.training))
+            fetched = fetch(session, relation, classes, categories)
         else:
-            relation = (
-                f"({population.training.select(dict(enumerate(self._features)), population.sample(options.sample))})"
-            )
-        if options.search == "sql":
-            design = server_design(session, relation, classes, categories, points)
-            rows: Rows = ServerRows(session, Relation.of(relation, design, classes, population.training))
-        else:
-            rows = memory_rows(*fetch(session, relation, classes, categories), categories, len(classes), points)
-        return cautious(rows, self._features)
+            costs, rows = Costs(self.survey.scope, self.survey.walk, size), population.sample(options.sample)
+            fetched = fetch_shared(relay, costs, population.training, rows, features, classes, self._attributes)
+        return memory_rows(*fetched, categories, len(classes), points)
 
     def _draw_from(self, table: str) -> str:
         self._table = self._sampled = table

@@ -1,13 +1,17 @@
 """Features for a sample of the training rows, as a source of sums: in the driver, or left in the server."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
 
 from murena.compile import sums
+from murena.compile.joins import Restriction
+from murena.compile.training import Training
 from murena.database.connection import Session
 from murena.database.relay import Relay
 from murena.learn.design import Design, Floats, Summary, design_for, fractions, summarize
@@ -15,7 +19,7 @@ from murena.learn.memory import MemoryRows
 from murena.learn.sums import Rows
 from murena.mining.attributes import Attributes
 from murena.mining.costs import Costs
-from murena.mining.fetching import Categories, coded_columns, fetch
+from murena.mining.fetching import Categories, Fetched, coded_columns, fetch
 from murena.mining.population import Population
 from murena.mining.server_rows import ServerRows
 from murena.mining.walk import Walk
@@ -67,12 +71,9 @@ class _Sample:
         self.costs = Costs(population.training.scope, walk, min(most, population.rows), family).for_screening()
         self._training = replace(population.training, scope=self.costs.scope)
 
-    def _select(self, features: Sequence[Feature]) -> str:
-        return self._training.select(dict(enumerate(features)), self._rows)
-
 
 class DriverSampler(_Sample):
-    """Fetches each feature once, on two connections where that is worth it."""
+    """Fetches each feature once."""
 
     def __init__(self, relay: Relay, population: Population, attributes: Attributes, walk: Walk, most: int) -> None:
         super().__init__(population, attributes, walk, most)
@@ -83,20 +84,37 @@ class DriverSampler(_Sample):
     @contextmanager
     def source(self, features: Sequence[Feature]) -> Iterator[MemoryRows]:
         if new := [feature for feature in features if feature not in self._values]:
-            parts = self.costs.halves(new)
-            answers = self._relay.run([self._fetcher(part) for part in parts], _same_rows)
-            for part, (self._folds, self._target, values) in zip(parts, answers, strict=True):
-                self._values |= zip(part, values, strict=True)
+            self._folds, self._target, values = fetch_shared(
+                self._relay, self.costs, self._training, self._rows, new, self._classes, self._attributes
+            )
+            self._values |= zip(new, values, strict=True)
         self._values = {feature: self._values[feature] for feature in features}
         values, categories = list(self._values.values()), categories_of(features, self._attributes)
         yield memory_rows(self._folds, self._target, values, categories, len(self._classes), _SCREENING_POINTS)
 
-    def _fetcher(self, features: Sequence[Feature]) -> Callable[[Session], tuple[Floats, Floats, list[Floats]]]:
-        categories = categories_of(features, self._attributes)
-        return lambda session: fetch(session, f"({self._select(features)})", self._classes, categories)
+
+def fetch_shared(
+    relay: Relay,
+    costs: Costs,
+    training: Training,
+    rows: Restriction,
+    features: Sequence[Feature],
+    classes: Sequence[str],
+    attributes: Attributes,
+) -> Fetched:
+    """Some of the features on each connection, where that is worth it."""
+    parts = costs.halves(features)
+
+    def fetch_part(part: list[Feature], session: Session) -> Fetched:
+        relation = f"({training.select(dict(enumerate(part)), rows)})"
+        return fetch(session, relation, classes, categories_of(part, attributes))
+
+    answers = relay.run([partial(fetch_part, part) for part in parts], _same_rows)
+    found = dict(zip(chain(*parts), chain(*(values for _, _, values in answers)), strict=True))
+    return answers[0][0], answers[0][1], [found[feature] for feature in features]
 
 
-def _same_rows(first: tuple[Floats, Floats, list[Floats]], second: tuple[Floats, Floats, list[Floats]]) -> bool:
+def _same_rows(first: Fetched, second: Fetched) -> bool:
     return np.array_equal(first[0], second[0]) and np.array_equal(first[1], second[1])
 
 
@@ -110,6 +128,6 @@ class ServerSampler(_Sample):
     @contextmanager
     def source(self, features: Sequence[Feature]) -> Iterator[ServerRows]:
         session, categories = self._workspace.session, categories_of(features, self._attributes)
-        with self._workspace.scratch(self._select(features)) as relation:
+        with self._workspace.scratch(self._training.select(dict(enumerate(features)), self._rows)) as relation:
             design = server_design(session, relation, self._classes, categories, _SCREENING_POINTS)
             yield ServerRows(session, sums.Relation.of(relation, design, self._classes, self._training))

@@ -31,7 +31,7 @@ PATH_SECONDS, ROUND_SECONDS, COSTLY_SECONDS = 0.25, 0.8, 0.5
 _BATCH = 600
 _KEEPERS = 10
 _FEW_PARENTS = 60
-PROGRESS = 0.004  # of the residual sum of squares: a round that gains less is the last
+PROGRESS = 0.015  # of the residual sum of squares: a round that gains less is the last
 
 
 class Search:

@@ -24,7 +24,7 @@ SIGNIFICANT, OUTSTANDING = 6.0, 14.0
 PRICE = 0.02
 """The share of the residual that a feature must remove for each nominal second that it adds on all rows."""
 _SECONDS_A_ROW = 30e-6  # on a table large enough to take longer than a second anyway, the unit of time grows with it
-_FREE_SECONDS = 0.04
+_FREE_SECONDS, _SPARE_SECONDS = 0.04, 0.25  # for one feature that is not in use, and for all such
 _RESERVE, _FORMER, _ADMITTED, _PASSES, _STANDOUTS = 100, 80, 24, 3, 8
 GUIDE_CHARGE, GUIDE_LEAVES = 8.0, 6
 GUIDE_RULES = replace(
@@ -56,10 +56,11 @@ class Shortlist:
 
     def pool(self) -> list[Feature]:
         """Those in use, then the likeliest others that add next to nothing to the work."""
-        paid = self._paid()
-        spare = [
-            each for each in in_turn(self._former, self._reserve) if paid.price(each) < _FREE_SECONDS * self._second
-        ]
+        budget = self._paid(self.used, self._costs.of(self.used) + _SPARE_SECONDS * self._second)
+        cheap = (
+            each for each in in_turn(self._former, self._reserve) if budget.price(each) < _FREE_SECONDS * self._second
+        )
+        spare = list(filter(budget.admits, cheap))
         # A tree that tests a count against zero gains nothing from the existence, but reads better with it.
         counts = [each for each in self.tested if isinstance(each, Aggregate) and each.reduction is Reduction.COUNT]
         return list(
@@ -103,9 +104,9 @@ class Shortlist:
         best = [int(each) for each in best_first(scores) if each >= len(self.used) and scores[each] > OUTSTANDING]
         return [features[each] for each in best[:_STANDOUTS]]
 
-    def _paid(self, features: Sequence[Feature] | None = None) -> Budget:
-        budget = Budget(self._costs, 0.0)
-        for feature in self.used if features is None else features:
+    def _paid(self, features: Sequence[Feature], seconds: float = 0.0) -> Budget:
+        budget = Budget(self._costs, seconds)
+        for feature in features:
             budget.pay(feature)
         return budget
 

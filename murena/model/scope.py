@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from murena.model.features import Ref
 from murena.model.hashing import hashed_once
@@ -49,7 +50,7 @@ class Scope:
         return self.target.table
 
     def time_of(self, table: Table) -> Column | None:
-        return next((column for column in self.times if column.table == table), None)
+        return self._times.get(table)
 
     def gates(self, path: Path, refs: Iterable[Ref] = ()) -> tuple[Gate, ...]:
         """What hides the rows along a path, and the values of `refs` with the rows that lead to them."""
@@ -66,6 +67,10 @@ class Scope:
     def is_dated(self, path: Path) -> bool:
         """Whether the rows at the end of the path happen at some time, so that windows make sense."""
         return bool(self.event_gates(path))
+
+    @cached_property
+    def _times(self) -> dict[Table, Column]:
+        return {column.table: column for column in reversed(self.times)}
 
     def _row_gates(self, path: Path) -> list[Gate]:
         found = []

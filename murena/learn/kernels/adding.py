@@ -12,7 +12,7 @@ from murena.learn.design import Floats, Ints
 from murena.learn.kernels import kernel
 
 _ZERO, _ONE, _TWO, _FOUR = np.array([0, 1, 2, 4], np.uint64)
-_BLOCK_ROWS, _BLOCK_SUMS = 256, 3072
+_FEWEST_ROWS, _MOST_ROWS, _BLOCK_SUMS = 16, 256, 3072
 
 
 def _vector_adder(lanes: int) -> Any:
@@ -79,23 +79,22 @@ def add_products(
     """Add each row's products of forms to its bin of every variable in `by`."""
     # Block by block and one variable at a time, so that the sums in hand stay in the nearest cache.
     # Unsigned indices spare numba its checks for negative ones.
-    width, size = np.uint64(len(pairs)), max(min(_BLOCK_SUMS // len(pairs), _BLOCK_ROWS, len(rows)), 1)
+    width, size = np.uint64(len(pairs)), min(max(_BLOCK_SUMS // len(pairs), _FEWEST_ROWS), _MOST_ROWS)
+    places, owners = np.nonzero(forms.T)
     cells, fours, at = sums.reshape(-1), width // _FOUR, np.zeros(size, np.uint64)
     values, products, column = np.empty((len(forms), size)), np.empty(size * len(pairs)), np.empty(size)
     for start in range(0, len(rows), size):
         block = rows[start : start + size].view(np.uint64)
         count = np.uint64(len(block))
         values[:] = 0.0
-        for place in range(len(columns)):
-            source, is_read = np.uint64(columns[place]), False
-            for form in range(len(forms)):
-                factor = forms[form, place]
-                if factor != 0:
-                    for row in range(_ZERO if is_read else count):
-                        column[row] = table[block[row], source]
-                    is_read = True
-                    for row in range(count):
-                        values[form, row] += factor * column[row]
+        for entry in range(len(places)):
+            if entry == 0 or places[entry] != places[entry - 1]:
+                source = np.uint64(columns[places[entry]])
+                for row in range(count):
+                    column[row] = table[block[row], source]
+            form, factor = np.uint64(owners[entry]), forms[owners[entry], places[entry]]
+            for row in range(count):
+                values[form, row] += factor * column[row]
         for row in range(count):
             column[row] = weights[block[row]]
         for pair in range(width):

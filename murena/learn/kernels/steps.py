@@ -93,7 +93,10 @@ def take_steps(
     local = _times(transform, _times(transform, gram))
     chosen, work = np.zeros(1 + most, np.int64), np.zeros((most + outputs + 2, size))
     places = np.arange(size * size).reshape(size, size)
-    rss, count = choose_lines(local.ravel(), places, doubts.ravel(), outputs, charge, price, chosen[1:], work)
+    usable = doubts.ravel().copy()
+    for place in range(size):  # what is constant here can have a residual that varies, but has no slope of its own
+        usable[place] *= gram[place, place] - gram[0, place] ** 2 / gram[0, 0] > 1e-9 * gram[0, 0]
+    rss, count = choose_lines(local.ravel(), places, usable, outputs, charge, price, chosen[1:], work)
     after = transform.copy()
     for step, taken in enumerate(chosen[: 1 + count]):  # the constant first
         for row in range(size):
