@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator
 
 from benchmarks.databases import scratch_database
-from benchmarks.processes import run_murena
+from benchmarks.processes import Finished, run_murena
 
 SEARCHES = ("sample", "boat", "sql")
 FULL_SIZE = 5_000_000
@@ -40,24 +40,28 @@ CHANGE = """
     update reading set litres = litres + 1 where meter_id % 400 = 3"""
 
 
-def murena(address: str, *arguments: str) -> tuple[float, float, dict]:
-    """Seconds, peak memory in MB, and the command's answer."""
-    finished = run_murena(address, *arguments, "--json")
-    return finished.seconds, finished.megabytes, json.loads(finished.output)
-
-
-def measure(rows: int, searches: list[str]) -> Iterator[tuple[str, float, float, dict]]:
+def measure(rows: int, searches: list[str], cap: float | None) -> Iterator[tuple[str, Finished]]:
     with scratch_database(os.environ.get("MURENA_DB", "")) as (address, connection):
         connection.execute(TABLES.format(rows=rows, bill=BILL))
         connection.execute("vacuum analyze")
-        for search in searches:
-            arguments = "mine", "--target", "meter.bill", "--name", search, "--search", search
-            yield f"mine --search {search}", *murena(address, *arguments)
+        limit = None
+        for search in (each for each in SEARCHES if each in searches):
+            arguments = "mine", "--target", "meter.bill", "--name", search, "--search", search, "--json"
+            yield f"mine --search {search}", (finished := run_murena(address, *arguments, cap=limit))
+            limit = cap * finished.seconds if cap and search == "boat" else None
         if "boat" in searches:
             connection.execute(CHANGE)
             connection.execute("vacuum analyze")
-            yield "update after a 1% change", *murena(address, "update", "boat")
-            yield "update with no change", *murena(address, "update", "boat")
+            yield "update after a 1% change", run_murena(address, "update", "boat", "--json")
+            yield "update with no change", run_murena(address, "update", "boat", "--json")
+
+
+def cells(finished: Finished) -> str:
+    if finished.output is None:
+        return f"over {finished.seconds:.0f} | {finished.megabytes:.0f} | | | Stopped by --cap"
+    answer = json.loads(finished.output)
+    model = f"{answer['leaves']} | {answer['validation']['rmse']:.3f} | {' '.join(answer['notes'])}"
+    return f"{finished.seconds:.1f} | {finished.megabytes:.0f} | {model}"
 
 
 def main() -> None:
@@ -65,12 +69,12 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[FULL_SIZE // 10], help="numbers of meters")
     parser.add_argument("--full", action="store_true", help=f"{FULL_SIZE // 10:,} and {FULL_SIZE:,} meters")
     parser.add_argument("--search", nargs="+", choices=SEARCHES, default=SEARCHES)
+    parser.add_argument("--cap", type=float, metavar="TIMES", help="stop the sql search at so many times boat's time")
     arguments = parser.parse_args()
     print("| Meters | Command | Seconds | Peak MB | Leaves | RMSE | Notes |\n|---|---|---|---|---|---|---|")
     for rows in (FULL_SIZE // 10, FULL_SIZE) if arguments.full else arguments.rows:
-        for command, seconds, megabytes, answer in measure(rows, arguments.search):
-            cells = f"{seconds:.1f} | {megabytes:.0f} | {answer['leaves']} | {answer['validation']['rmse']:.3f}"
-            print(f"| {rows:,} | {command} | {cells} | {' '.join(answer['notes'])} |", flush=True)
+        for command, finished in measure(rows, arguments.search, arguments.cap):
+            print(f"| {rows:,} | {command} | {cells(finished)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -47,14 +47,17 @@ def cross_validate(session: Session, stored: Stored, where: str | None, folds: i
     """The whole recipe, the search for features included, is run once without each fold."""
     from murena.api.mining import recipe  # late: plain evaluation needs no kernels
     from murena.mining.mine import mine
+    from murena.mining.population import population_of
+    from murena.mining.survey import survey
 
     if not 2 <= folds <= MOST_FOLDS:
         raise InputError(f"--folds is a number from 2 to {MOST_FOLDS}, not {folds}.")
     options, parts = recipe(stored, {}), []
     given = [quoting.user_condition(each) for each in (options.where, where) if each]
+    training = population_of(session, survey(session, options)).training
     for fold in range(folds):
         log.info("Fold %d of %d", fold + 1, folds)
-        held_out = evaluation.in_fold(stored.model.scope, fold, folds)
+        held_out = training.in_outer_fold(fold, folds)
         model = mine(session, replace(options, where=quoting.every([*given, f"not ({held_out})"])), None).model
         parts.append(_measure(session, model, quoting.every([*given, held_out])))
     return replace(_summary(stored, parts), folds=folds)

@@ -1,11 +1,9 @@
 """The sums behind evaluate and compare. Only they leave the server."""
 
 from murena.compile import quoting
-from murena.compile.features import key_columns
 from murena.compile.joins import Restriction, matching, names
 from murena.compile.scoring import Scoring
 from murena.model.model import Model, Profile
-from murena.model.scope import Scope
 
 FEW_PAIRS = 50
 _LEAST_PROBABILITY = quoting.number(1e-15)
@@ -63,12 +61,6 @@ def comparison(first: Model, second: Model, restriction: Restriction) -> str:
             (select sum(signed) from ranks), (select sum(signed * signed) from ranks),
             array(select signed from ranks limit {FEW_PAIRS})
         from pairs"""
-
-
-def in_fold(scope: Scope, fold: int, folds: int) -> str:
-    """A condition on the target table. Its hash has nothing in common with the one that mining validates by."""
-    digest = f"sha256(convert_to(row({', '.join(key_columns(scope))})::text, 'UTF8'))"
-    return f"('x' || left(encode({digest}, 'hex'), 7))::bit(28)::integer % {folds} = {fold}"
 
 
 def _losses(model: Model, restriction: Restriction) -> str:

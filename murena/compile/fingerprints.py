@@ -42,10 +42,18 @@ def select(training: Training, features: Sequence[Feature]) -> str:
     return f"select {', '.join(f't.{column}' for column in key_columns(scope))}, {hashed} as {_PRINT} from {rows}"
 
 
-def differing(old: str, new: str, scope: Scope) -> str:
-    """The keys that are in only one of two tables of fingerprints, or have another in each."""
-    key = ", ".join(key_columns(scope))
-    return f"select {key} from {old} o full join {new} n using ({key}) where o.{_PRINT} is distinct from n.{_PRINT}"
+def differing(kept: str, training: Training, features: Sequence[Feature]) -> str:
+    """The keys whose fingerprint is not the kept one, each with today's, or with NULL if its row is gone."""
+    key = ", ".join(key_columns(training.scope))
+    rows = f"{kept} o full join ({select(training, features)}) n using ({key})"
+    return f"select {key}, n.{_PRINT} from {rows} where o.{_PRINT} is distinct from n.{_PRINT}"
+
+
+def patch(kept: str, differing: str, scope: Scope) -> str:
+    return (
+        f"delete from {kept} where {among(differing, scope)};\n"
+        f"insert into {kept} select * from {differing} where {_PRINT} is not null"
+    )
 
 
 def among(keys: str, scope: Scope) -> str:
@@ -58,12 +66,8 @@ def _hashed(scope: Scope, read: Reads, path: Path, condition: str) -> tuple[str,
     columns, table = sorted(read[path]), path[-1].table if path else scope.table
     listed = ", ".join(quoting.identifier(column.name) for column in columns)
     rows = f"(select {listed} from {quoting.relation(table)} where {condition}) t"
-    parts = [
-        ("hashfloat8extended", f"coalesce({_named(column)}::float8, 'NaN')")
-        if column.kind is Kind.FLOAT
-        else ("hashtextextended", f"""coalesce('=' || {_named(column)}::text, '') collate "C\"""")
-        for column in columns
-    ]
+    filed_under = path[-1].end if path else scope.key
+    parts = [_hashing(column) for column in columns if column not in filed_under]
     for number, below in enumerate(each for each in sorted(read) if each and each[:-1] == path):
         arc = below[-1]
         filters = quoting.every(quoting.user_condition(sql) for filtered, sql in scope.filters if filtered == arc.table)
@@ -73,12 +77,19 @@ def _hashed(scope: Scope, read: Reads, path: Path, condition: str) -> tuple[str,
         total = f"select {', '.join(aliased(ends, 'k'))}, sum({hashed}) as h from {related} group by {', '.join(ends)}"
         rows += f"\nleft join ({total}) b{number} on {on}"
         parts.append(("hash_numeric_extended", f"coalesce(b{number}.h, 1)"))
-    hashed = "0::bigint"
+    hashed = "2::bigint"  # of a row with nothing but its foreign key, so that the sum counts such rows
     for place, (function, value) in enumerate(parts):
         # The hash of a zero is its seed, so each place stirs in a constant of its own.
         salt = int.from_bytes(hashlib.sha256(str(place).encode()).digest()[:7])
         hashed = f"{function}({value}, {hashed} # {salt})"
     return hashed, rows
+
+
+def _hashing(column: Column) -> tuple[str, str]:
+    """A hash function and its argument."""
+    if column.kind is Kind.FLOAT:
+        return "hashfloat8extended", f"coalesce({_named(column)}::float8, 'NaN')"
+    return "hashtextextended", f"""coalesce('=' || {_named(column)}::text, '') collate "C\""""
 
 
 def _named(column: Column) -> str:

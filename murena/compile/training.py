@@ -56,6 +56,10 @@ class Training:
         late, early = f"{number} % {BLOCKS // 5} * 5", f"{number} % {BLOCKS * 4 // 5} * 5 / 4 + 1"
         return f"(1 + case when {is_late} then {late} else {early} end)::int"
 
+    def in_outer_fold(self, fold: int, folds: int) -> str:
+        """For cross-validating a whole run: groups stay together, by another hash than that of the run's own folds."""
+        return f"({self._group_hash('', self.seed + 2)} & {2**53 - 1}) % {folds} = {fold}"
+
     def rows(
         self, share: float = 1.0, at_most: int | None = None, *, searchable: bool = False, by_group: bool = False
     ) -> Restriction:

@@ -27,10 +27,13 @@ _SETTINGS = {
     "intervalstyle": "postgres",
     "extra_float_digits": "3",
 }
-# The user's own, stricter or more generous, choices stand.
+# The user's own, stricter or more generous, choices stand. With the default effective_cache_size the planner would
+# read a whole large table through an index, in random order, and take twice as long.
 _DEFAULTS = f"""
     select set_config('lock_timeout', '{LOCK_TIMEOUT}', true) where current_setting('lock_timeout') = '0';
     select set_config('work_mem', '64MB', true) where pg_size_bytes(current_setting('work_mem')) < 64 * 1024 * 1024;
+    select set_config(name, current_setting('shared_buffers'), true) from pg_settings
+        where name = 'effective_cache_size' and source = 'default';
     select set_config('client_connection_check_interval', '1s', true) where version() like '%linux%'"""
 # By SQLSTATE, or by the class that its first two characters name.
 _ADVICE = {

@@ -13,6 +13,7 @@ from murena.learn.kernels.elimination import eliminate
 RIDGES = (0.01, 3.0, 12.0, 50.0, 200.0, 800.0)
 SPLIT_SIZE = 1.5  # a split is harder to read than a step, and was picked from more candidates
 _FLAT = 0.1  # of the squared slope
+_SLIGHT = 1.02  # a flattery of the squared error that is not worth a bias in the coefficients
 AS_GOOD = 0.005  # of the squared error
 
 
@@ -62,7 +63,7 @@ def lift_shared_steps(root: Sprout, columns: Ints, design: Design) -> None:
 
     The tree can fit just what it could before. The shared slope is the larger child's, unless the other's is
     nearly flat. So pruning drops the difference where the lines coincide, and the shared slope
-    where the effect is local.
+    where the effect is local. A step on what is constant in every leaf below it goes, since the splits say the same.
     """
     fit = Terms(root, columns, design).fit(RIDGES[0])
     slopes = {sprout: dict(zip(sprout.steps, each, strict=True)) for sprout, each in fit.slopes.items()}
@@ -78,8 +79,11 @@ def lift_shared_steps(root: Sprout, columns: Ints, design: Design) -> None:
                 sizes = [total @ total for total in totals]
                 base = larger if sizes[1 - larger] > _FLAT * sizes[larger] else 1 - larger
                 family[0][column], family[2 - base][column] = totals[base], totals[1 - base] - totals[base]
+    places = {column: place for place, column in enumerate(columns.tolist())}
     for sprout, each in slopes.items():
-        sprout.steps = list(each)
+        grams = np.array([(leaf.gram[0], leaf.gram.diagonal()) for leaf in sprout.leaves()])
+        spreads = (grams[:, 1] - grams[:, 0] ** 2 / np.maximum(grams[:, 0, :1], 1e-9)).sum(axis=0)
+        sprout.steps = [column for column in each if spreads[places[column]] > 1e-9 * sprout.count]
 
 
 def simplest_as_good(errors: Floats) -> int:
@@ -103,5 +107,5 @@ def choose(trials: Sequence[Elimination], squares: float, charges: Floats, flatt
     )
     place = simplest_as_good(errors.min(axis=0))
     rounded = errors[:, place].astype(np.float32)
-    stiffest = np.flatnonzero(rounded <= max(rounded.min() * flattery**2, rounded.min()))[-1]
+    stiffest = np.flatnonzero(rounded <= rounded.min() + abs(rounded.min()) * max(flattery**2 - _SLIGHT, 0.0))[-1]
     return Setting(float(charges[place]), RIDGES[stiffest])

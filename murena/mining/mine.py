@@ -130,18 +130,13 @@ class Run:
             self.workspace.drop_all()  # a copy would show every reader the rows that this role saw
         elif options.search != "sample" and self.workspace.stores and not self.survey.training.distributed_by:
             with phase("baseline"):
-                self.fingerprints(recipe)
+                self._keep_fingerprints(recipe)
                 room = boat.room_to_keep(recipe, options)
                 cells = source.settled(room) if source and room else ()
                 baseline.save(self.workspace, frozen or self._frozen(recipe), cells)
         effort = source.effort() if source else None
         remarks = (_in_words(effort),) if effort else ()
         return Mined(replace(model, notes=tuple(notes)), self.workspace.kept, effort, remarks)
-
-    def fingerprints(self, recipe: Recipe) -> str:
-        select = fingerprints.select(recipe.population.training, recipe.features)
-        comments = {"": "For murena update: a hash of all that each training row's features read"}
-        return self.workspace.find(FINGERPRINTS) or self.workspace.keep(FINGERPRINTS, TABLE, select, comments)
 
     def strays(self, design: Design) -> tuple[float, tuple[float, ...]]:
         held_out, shares = self.session.row(changes.strays(self._sampled, design))
@@ -195,6 +190,13 @@ class Run:
         return self._scratch.enter_context(
             boat.boat_over(self.session, recipe, self._table, ledger, in_driver, self.options)
         )
+
+    def _keep_fingerprints(self, recipe: Recipe) -> None:
+        """An update has patched the old version's, and taken them over."""
+        if not self.workspace.find(FINGERPRINTS):
+            select = fingerprints.select(recipe.population.training, recipe.features)
+            comments = {"": "For murena update: a hash of all that each training row's features read"}
+            self.workspace.keep(FINGERPRINTS, TABLE, select, comments)
 
     def _frozen(self, recipe: Recipe) -> Baseline:
         population, design = self.population, recipe.design

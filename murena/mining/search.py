@@ -22,8 +22,9 @@ ROWS, FEW_ROWS = 4000, 600
 ROUNDS = 3
 PLAIN = 64
 """Values of the target row and its lookups that need no screening."""
-POOL, ENSEMBLE_POOL = 40, 80
-"""Screened features that go on to the grower."""
+POOL, ENSEMBLE_POOL, LARGE_POOL = 40, 80, 16
+"""Screened features that go on to the grower: of one tree, of an ensemble, and of one tree on a large table."""
+LARGE = 100_000
 OPENING, DEEP_OPENING, LEAST_OPENING, REFINING = 100, 30, 14, 360
 """Candidates for one path in the first round, and for all paths in each later one."""
 PATH_SECONDS, ROUND_SECONDS, COSTLY_SECONDS = 0.25, 0.8, 0.5
@@ -67,7 +68,8 @@ class Search:
             promoted = []
         if self._is_ensemble:
             self._round(self._refinements(), boosted=True)
-        size = (ENSEMBLE_POOL if self._is_ensemble else POOL) + (PLAIN if own and not plain else 0)
+        size = ENSEMBLE_POOL if self._is_ensemble else LARGE_POOL if self._survey.rows > LARGE else POOL
+        size += PLAIN if own and not plain else 0
         screened = [feature for feature in self._shortlist.pool() if feature not in plain]
         # A path's extents often matter only deep in a tree, where the small guide does not look.
         paths = [each.graph.path for feature in self._shortlist.used for each in aggregates_of(feature)]

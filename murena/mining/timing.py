@@ -25,6 +25,7 @@ _SHORT_HISTORY = 30  # rows for each target row, up to which a join beats a sort
 _EDITED = re.compile(r"(?i)updat|modif|(?<!cr)(?<!exp)edited|(?<!ex)changed(?!ate)")
 # A deadline is set ahead of time, so it is a row's time only if the row has no other.
 _DEADLINE = re.compile(r"(?i:(^|[\W_])due(date|[\W_]|$)|expir|deadline|required|until|valid_?to)|(^|[a-z])Due")
+_OVERWRITTEN = "it moves with each edit, so it could tell of the future"
 _BORN = re.compile(r"(?i)birth|(^|_)dob$|(^|_)born")
 
 
@@ -93,6 +94,9 @@ class Timing:
         scope = replace(
             self._training.scope, as_of=as_of, times=found, borrowed_times=borrowed, label_delay=label_delay
         )
+        # At the as-of time a row had some earlier edit date, so one that has not passed yet tells of an edit to come.
+        edits = [each for table in reached for each in self._moments(table) if _EDITED.search(each.name)]
+        self._roles.barred |= {each: _OVERWRITTEN for each in edits if each not in found}
         if timeless := [table for table, path in self._nearest.items() if not scope.is_dated(path)]:
             self.notes.append(f"Time: {', '.join(map(table_name, timeless))}: timeless, so every row counts.")
         if self._training.distributed_by:  # Citus would gather the rows of a running window on the coordinator

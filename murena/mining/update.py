@@ -70,6 +70,7 @@ def _update(run: Run, old: Workspace) -> Mined | None:
         ledger = _patched_ledger(session, recipe, saved, kept, changed) if run.options.search == "boat" else None
         session.run(changes.patch(kept, changed, scope, len(recipe.features)))
         workspace.drop(changed)
+    workspace.take_over(prints, FINGERPRINTS)
     sample = run.resume(recipe, workspace.take_over(kept, FEATURES))
     _check_values(frozen, run)
     mined = run.finish(recipe, sample, frozen, ledger)
@@ -80,8 +81,8 @@ def _update(run: Run, old: Workspace) -> Mined | None:
 def _changes(run: Run, recipe: Recipe, kept: str, prints: str) -> str:
     """Features are computed again only for the rows whose fingerprints differ, unless those are many."""
     workspace, training, scope = run.workspace, recipe.population.training, run.survey.scope
-    suspects = workspace.keep("suspects", TABLE, fingerprints.differing(prints, run.fingerprints(recipe), scope))
-    run.session.run(f"analyze {suspects}")
+    suspects = workspace.keep("suspects", TABLE, fingerprints.differing(prints, training, recipe.features))
+    run.session.run(f"analyze {suspects};\n{fingerprints.patch(prints, suspects, scope)}")
     among, rows = "true", training.rows()
     if (count := run.session.value(f"select count(*) from {suspects}")) <= _FEW_SUSPECTS * recipe.population.rows:
         among = fingerprints.among(suspects, scope)
