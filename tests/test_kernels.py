@@ -36,6 +36,35 @@ def test_sums_over_several_chunks_of_weighted_rows(seed):
         assert sums == approx(np.array([products[each == number].sum(axis=0) for number in range(7)]))
 
 
+@pytest.mark.parametrize("width", range(1, 10))
+def test_every_width_of_vector_addition(seed, width):
+    chance = np.random.default_rng(seed)
+    table, bins = chance.normal(size=(600, width)), chance.integers(0, 5, (600, 2), np.uint8)
+    pairs, sums = ints([(0, place) for place in range(width)]), np.zeros((1, 5, width))
+    adding.add_products(
+        table, bins, np.ones(600), np.arange(600), ints([1]), np.arange(width), np.eye(width), pairs, sums
+    )
+    assert sums[0] == approx(np.array([(table * table[:, :1])[bins[:, 1] == each].sum(axis=0) for each in range(5)]))
+
+
+def test_whitened_predictors_are_uncorrelated(seed):
+    chance = np.random.default_rng(seed)
+    gram = gram_of(*(chance.normal(size=(5, 9)) @ chance.normal(size=(9, 200)) + 3))
+    forms = steps.whitened(gram, ints([4, 1, 3]))
+    assert forms @ gram @ forms.T / 200 == approx(np.eye(4), abs=0.02) and not forms[:, [2, 5]].any()
+
+
+def test_a_few_cuts_come_near_the_best_of_all(seed):
+    edge = np.random.default_rng(seed).integers(30, 170)
+    sums = np.array([[[0, 0], *([3, 3 * (place < edge)] for place in range(1, 200))]], float)
+
+    def cut(tries):
+        arguments = np.array([False]), 1.0, cuts.MEANS, np.ones(2), cuts.NO_PLACES, 0, 0, 0.0, tries
+        return cuts.best_cuts(sums, sums, *arguments)[2].sum() + 1
+
+    assert cut(cuts.EVERY_CUT) == edge and abs(cut(20) - edge) <= 5
+
+
 def stepwise(predictors, outputs, charge, price, most):
     """Forward selection, refitting from the rows each time."""
     chosen, count = [], len(outputs[0])

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from murena.learn import assessment
-from murena.learn.ensembles import boost
+from murena.learn.ensembles import Ensemble, blended, boost, one_line
 from murena.learn.entropy import Entropy, class_counts, entropy
 from murena.learn.grower import grow
 from murena.learn.hierarchy import Hierarchy
@@ -67,9 +67,33 @@ def test_boosting_beats_one_tree_on_a_sum_of_curves(chance):
     truth = np.sin(1.5 * values).sum(axis=0)
     rows = rows_of(values[:, :2000], truth[:2000] + 0.2 * chance.normal(size=2000))
     new = others(rows, values[:, 2000:], truth[2000:])
-    fits = boost(rows, 1, 60, "squared", None, 1, lambda: False).fits
+    fits = boost(rows, 1, 60, "squared", None, 1, None).fits
     boosted = rmse(sum(new.predict(fit.pieces) for fit in fits)[:, 0] - new.table[:, -1])
     assert boosted < 0.7 * rmse(new.predict(learn_tree(rows, 1, None).fit.pieces)[:, 0] - new.table[:, -1])
+
+
+@pytest.mark.parametrize("most", [1, 4, 200])
+def test_the_folds_boosters_are_averaged_or_grown_anew_within_the_limit(chance, most):
+    x = chance.uniform(-3, 3, 400)
+    rows = rows_of([x], np.abs(x) + 0.3 * chance.normal(size=400))
+    ensemble = boost(rows, 5, most, "squared", None, 1, None)
+    errors = sum(rows.predict(fit.pieces) for fit in ensemble.fits)[:, 0] - rows.table[:, -1]
+    assert len(ensemble.fits) <= most and abs(errors.mean()) < 0.05 and not np.isnan(ensemble.held_out).any()
+    assert rmse(errors) * rows.design.scale < (0.35 if most > 1 else 0.6)
+
+
+def test_a_blend_leans_on_the_line_where_many_weak_effects_add_up(chance):
+    values = chance.normal(size=(40, 1400))
+    truth = values.sum(axis=0)
+    rows = rows_of(values[:, :400], truth[:400] + 4 * chance.normal(size=400))
+    new = others(rows, values[:, 400:], truth[400:])
+    line, tree = one_line(rows, 5, "squared"), Ensemble.of(learn_tree(rows, 5, None), rows)
+    boosted = boost(rows, 5, 30, "squared", None, 1, None)
+
+    def error(ensemble):
+        return rmse(sum(new.predict(fit.pieces) for fit in ensemble.fits)[:, 0] - new.table[:, -1])
+
+    assert error(blended([boosted, tree, line], rows, "squared")) < 1.1 * error(line) < 0.8 * error(boosted)
 
 
 def test_absolute_loss_finds_the_median_and_squared_loss_the_mean(chance):
@@ -78,7 +102,9 @@ def test_absolute_loss_finds_the_median_and_squared_loss_the_mean(chance):
     rows, median, mean = rows_of([x, z], line + noise), 1, math.exp(1.2**2 / 2)
     assert rmse(predicted(rows, learn_robust_tree(rows, 1, None).fit.pieces) - line - median) < 0.15
     assert np.mean(predicted(rows, learn_tree(rows, 1, None).fit.pieces) - line) == approx(mean, abs=0.15)
-    outputs = sum(rows.predict(fit.pieces) for fit in boost(rows, 1, 40, "absolute", None, 1, lambda: False).fits)
+    one = one_line(rows_of([x], x + noise), 1, "absolute").fits[0].pieces
+    assert np.mean(predicted(rows_of([x], x + noise), one) - x) == approx(median, abs=0.1)
+    outputs = sum(rows.predict(fit.pieces) for fit in boost(rows, 1, 40, "absolute", None, 1, None).fits)
     assert np.mean(rows.table[:, -1] < outputs[:, 0]) == approx(0.5, abs=0.04)
 
 

@@ -47,8 +47,8 @@ def test_versions_roll_back_and_forward(db, client):
         client.rollback("m", 7)
     assert client.rollback("m", 2).changed and db.sql(PREDICTIONS) == second
     assert stored.store(client, models.ensemble()).version == 3
-    functions = db.sql("select proname from pg_proc where proname ~ '^m__v.*score' order by 1")
-    assert functions == [("m__v2_score",), ("m__v3_score",)]
+    functions = db.sql("select proname from pg_proc where proname ~ '^m__v' order by 1")
+    assert functions == [("m__v2_shares",), ("m__v3_score",), ("m__v3_shares",)]  # a short tree is written out
 
 
 def test_drop_takes_one_model_and_never_a_users_view(db, client):

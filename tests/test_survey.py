@@ -7,6 +7,8 @@ from murena.database.catalog import read_catalog
 from murena.database.connection import engine_for, transaction
 from murena.database.lineage import copies_of
 from murena.database.names import find_column
+from murena.mining.attributes import Attributes
+from murena.mining.population import population_of
 from murena.mining.survey import survey
 from murena.model.options import Options
 from murena.model.schema import Table
@@ -67,6 +69,24 @@ def test_a_choice_of_time_that_matters_is_left_to_the_user(db, change, flag, cho
         surveyed(db)
     assert flag in " ".join(murena.connect(db.url).schema("loan.loss").time)
     assert surveyed(db, **choice).scope.as_of
+
+
+def test_an_edit_date_is_no_feature_under_an_as_of_time(db):
+    db.sql(LOANS + "alter table account add updated_at date default '2021-02-01'")
+    for as_of, is_read in (("loan.granted", False), ("none", True)):
+        found = surveyed(db, as_of=as_of)
+        assert bool(found.roles.of(Table("public", "account"))) == is_read
+
+
+@pytest.mark.parametrize(
+    ("step", "parts"), [(1, {"weekday"}), (5, {"month", "weekday"}), (100, {"month"})], ids=["days", "years", "sparse"]
+)
+def test_calendar_parts_are_offered_where_the_as_of_times_go_through_them(db, step, parts):
+    db.sql(LOANS + f"update loan set granted = date '2021-01-01' + {step} * id")
+    with transaction(engine_for(db.url), read_only=True) as session:
+        found = survey(session, Options("loan.loss", as_of="loan.granted"))
+        own = Attributes(session, found, population_of(session, found)).own()
+    assert {value.reading for value in own} == {"number", *parts}
 
 
 def test_a_far_table_gets_the_time_that_shows_least(db):

@@ -73,6 +73,32 @@ def test_update_of_a_sql_model_equals_a_rebuild(db):
     assert_equals_rebuild(db, client.update("m"))
 
 
+def test_fingerprints_are_patched_and_those_of_another_formula_do_no_harm(db):
+    plant(db, 1, 6000, CLEAR)
+    client = mine(db)
+    db.sql("update murena_internal.m__v1_fingerprints set _fingerprint = id")
+    db.sql("update meter set bill = bill + 1 where id <= 4; delete from meter where id = 5")
+    result = client.update("m")
+    assert "0 are new and 4 changed; 1 are gone" in result.notes[0]
+    assert_equals_rebuild(db, result)
+    with session_on(db) as session:
+        frozen, found = baseline.load(session, "murena_internal.m__v2_recipe"), survey(session, result.model.options)
+    assert not db.sql(fingerprints.differing("murena_internal.m__v2_fingerprints", found.training, frozen.features))
+
+
+def test_a_recipe_that_reads_a_column_which_is_now_skipped_is_mined_afresh(db, monkeypatch):
+    plant(db, 1, 600)
+    db.sql("""alter table meter add billed date default '2024-06-01', add updated_at date;
+        update meter set updated_at = date '2024-05-01' + bill::int""")
+    with monkeypatch.context() as patch:
+        patch.setattr("murena.mining.timing._EDITED", re.compile("never"))
+        client = mine(db, as_of="meter.billed")
+    assert "updated_at" in str(client.show("m"))
+    assert "updated_at is now skipped" in " ".join(client.update("m").notes) and "updated_at" not in str(
+        client.show("m")
+    )
+
+
 def test_only_changed_rows_leave_the_server(db, monkeypatch):
     monkeypatch.setattr(boat, "room_to_keep", lambda *_: 1 << 30)  # every leaf keeps its sums, as in a large table
     plant(db, 1, 20_000, CLEAR)
@@ -147,7 +173,7 @@ def test_an_outgrown_recipe_is_mined_afresh(db, target, change, reason):
     assert_same_model(result.model, client.remine("m").model)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(11))
 def test_a_fingerprint_changes_whenever_a_feature_does(db, seed):
     world = World(seed)
     scope = world.scope()

@@ -43,9 +43,9 @@ def explain(session: Session, stored: Stored, key: Sequence[str], most_rows: int
     actual, probabilities, *rest = found[0]
     answer: dict[str, Any] = dict(zip(scoring.columns, rest, strict=False))
     values = rest[len(answer) :]
-    output, explained = _explained(model, answer["prediction"], probabilities)
-    program = share_program(model, output)
-    base, *amounts, held = session.row(f"select array[{', '.join(program.outputs)}] from {program.rows(row)}")[0]
+    outputs, explained = _explained(model, answer["prediction"], probabilities)
+    own, *rivals = (_shares(session, model, output, row) for output in outputs)
+    base, *amounts, held = (share - sum(others) for share, *others in zip(own, *rivals, strict=True))
     route: Route = next((node.route for _, node in model.nodes() if node.number == answer["leaf"]), ())
     tested = {test.feature for test, _ in route}
     used = sorted((n for n, amount in enumerate(amounts) if amount or n in tested), key=lambda n: -abs(amounts[n]))
@@ -73,12 +73,23 @@ def explain(session: Session, stored: Stored, key: Sequence[str], most_rows: int
     )
 
 
-def _explained(model: Model, prediction: Any, probabilities: list[float]) -> tuple[int, str]:
-    """Which output to share out, and its name. A label above the classes is explained by the likeliest class."""
+def _explained(model: Model, prediction: Any, probabilities: list[float]) -> tuple[list[int], str]:
+    """The output to share out, any to take from it, and their name.
+
+    A label above the classes is explained by the likeliest class. Of an ensemble's scores only differences count.
+    """
     if not model.classes:
-        return 0, "prediction"
+        return [0], "prediction"
     output = model.classes.index(prediction) if prediction in model.classes else probabilities.index(max(probabilities))
-    return output, f"{'log-odds' if model.boosted else 'probability'} of {wording.quoted(model.classes[output])}"
+    if not model.boosted:
+        return [output], f"probability of {wording.quoted(model.classes[output])}"
+    outputs = sorted(range(len(model.classes)), key=lambda each: (each != output, -probabilities[each]))[:2]
+    return outputs, f"log-odds of {' against '.join(wording.quoted(model.classes[each]) for each in outputs)}"
+
+
+def _shares(session: Session, model: Model, output: int, row: Restriction) -> list[float]:
+    program = share_program(model, output)
+    return list(session.row(f"select {', '.join(program.outputs)} from {program.rows(row)}"))
 
 
 def _related(

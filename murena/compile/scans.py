@@ -116,14 +116,16 @@ def _grouped(rows: TargetRows, path: Path, partials: Sequence[Partial], gates: t
         if gates:  # what follows the last of these target rows need not be sorted
             last = Joins(rows)
             where.append(f"{joins.known(gates)} < (select max({last.as_of()}) from {last.sql()})")
-    calls = [
-        partial.sql(
-            row.shared(joins.value(partial.value)) if partial.value else "",
-            known,
-            [values.holds(each, row.shared(joins.value(each.value))) for each in partial.graph.conditions],
-        )
-        for partial in partials
+    # A row that no partial takes need not be grouped.
+    common = [
+        each for each in partials[0].graph.conditions if all(each in other.graph.conditions for other in partials)
     ]
+    where += [values.holds(each, joins.value(each.value)) for each in common]
+    calls = []
+    for partial in partials:
+        own = (each for each in partial.graph.conditions if each not in common)
+        tests = [values.holds(each, row.shared(joins.value(each.value))) for each in own]
+        calls.append(partial.sql(row.shared(joins.value(partial.value)) if partial.value else "", known, tests))
     return _aggregation(columns, calls, row, where, groups)
 
 

@@ -9,6 +9,7 @@ from murena.compile.trees import Lines, added, choose, held
 from murena.model.model import Model
 from murena.model.tree import leaves_of
 
+_SHORT = 3000  # characters, up to which calling a function for each row costs more than JIT could
 _LEAST_EXPONENT = quoting.number(-600)  # exp() raises an error where it underflows
 
 
@@ -22,7 +23,9 @@ class Scoring:
         """An array with one element for each class."""
         self.model = model
         build = self._regression if not model.classes else self._softmax if model.boosted else self._class_tree
-        self.program = replace(build(), function=function)
+        self.program = build()
+        if sum(len(sql) for stage in self.program.stages for sql in stage.values()) > _SHORT:
+            self.program = replace(self.program, function=function)
 
     def select(self, restriction: Restriction = EVERY_ROW) -> str:
         return self.program.select([f"{sql} as {name}" for name, (_, sql) in self.columns.items()], restriction)

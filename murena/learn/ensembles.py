@@ -23,7 +23,6 @@ PATIENCE = 2.0
 CLASS_TOLERANCE = 1.03
 SMOOTH = 40
 """Where fewer trees would do, as many as these take smaller steps."""
-_SMALL = 1500  # rows, above which three of five folds are enough to stop by
 _RIDGES = 4.0 ** np.arange(7)
 _SHARES = 10
 
@@ -41,15 +40,22 @@ class Ensemble:
 
 
 def boost(
-    rows: MemoryRows, folds: int, most: int, loss: str, leaves: int | None, seed: int, expired: Callable[[], bool]
+    rows: MemoryRows,
+    folds: int,
+    most: int,
+    loss: str,
+    leaves: int | None,
+    seed: int,
+    expired: Callable[[], bool] | None,
 ) -> Ensemble:
     """Boost on each training part until its held-out rows stop gaining.
 
     If all parts' trees together are few enough, their mean is the result. Otherwise they are grown anew on all rows.
+    Under a time limit, which `expired` watches, no more are grown than the held-out rows asked for.
     """
     variables, is_class = range(len(rows.design.variables)), bool(rows.design.classes)
     rate = min((CLASS_PACE if is_class else PACE) / math.sqrt(most), 0.6)
-    parts = held_out_parts(min(folds, 5 if len(rows.table) <= _SMALL else 3))
+    parts = held_out_parts(folds)
     trials = [
         (Booster(rows, train, variables, loss, rate, leaves, seed + number), rows.rows((part,)))
         for number, part in enumerate(parts)
@@ -68,12 +74,12 @@ def boost(
                 held_out[test] = booster.scores[test]
         if total < least * (1 - 1e-3):
             lowest, least = count, total
-        if (count - lowest) * rate >= PATIENCE * (1 + is_class) or expired():
+        if (count - lowest) * rate >= PATIENCE * (1 + is_class) or (expired and expired()):
             break
     if len(trials) > 1 and best * len(trials) <= most:
         return Ensemble([fit.scaled(1 / len(trials)) for each, _ in trials for fit in each.fits[:best]], held_out)
     needed = 1.1 * best  # more rows bear more trees
-    count = best if expired() else min(max(round(needed), SMOOTH), most)
+    count = best if expired else min(max(round(needed), SMOOTH), most)
     final = Booster(rows, rows.rows(()), variables, loss, rate * min(needed / count, 1), leaves, seed)
     for _ in range(count):
         final.add_tree()

@@ -34,12 +34,17 @@ class Exporter:
         self._inputs: dict[int, int] = {}
         self._ranges: dict[int, tuple[float, float]] = {}
 
-    def model_tree(self, fit: Fit, rows: Rows, *, local_ranges: bool, adds: bool = False) -> Branch:
+    def model_tree(self, fit: Fit, rows: Rows, *, local_ranges: bool, recount: bool, adds: bool = False) -> Branch:
         """With `local_ranges`, a leaf holds each input within what was seen where its last step was taken.
 
+        A fit on weighted rows, or on some of them, needs a `recount`.
         A tree that `adds` to an earlier one leaves the target's centre to that one.
         """
-        design, leaves = self._design, iter(fit.pieces)
+        design = self._design
+        counts = [leaf.count for leaf in fit.root.leaves()]
+        if recount:
+            counts = [each.item() for each in rows.sums([totals(piece.region, [], []) for piece in fit.pieces])]
+        leaves = zip(fit.pieces, counts, strict=True)
         stepping = [sprout for sprout in fit.root.walk() if sprout.steps and local_ranges]
         seen = dict(zip(stepping, rows.ranges([Gram(each.region, ints(each.steps)) for each in stepping]), strict=True))
 
@@ -51,14 +56,14 @@ class Exporter:
             if sprout in seen:
                 ranges = ranges | self._note_ranges(sprout.steps, seen[sprout])
             if sprout.children:
-                children = [convert(child, ranges) for child in sprout.children]
-                return Branch(round(sprout.count), steps, self._split(sprout.cut, *children))
-            piece = next(leaves)
+                yes, no = (convert(child, ranges) for child in sprout.children)
+                return Branch(yes.rows + no.rows, steps, self._split(sprout.cut, yes, no))
+            piece, count = next(leaves)
             regressors = [design.regressors[column - 1] for column in piece.columns[1:]]
             origin = np.array([1.0, *(-regressor.centre / regressor.scale for regressor in regressors)])
             intercepts = (0.0 if adds else design.centre) + design.scale * (origin @ piece.weights)
             held = tuple((self._inputs[column], *bounds) for column, bounds in ranges.items())
-            return Branch(round(sprout.count), steps, Leaf(tuple(intercepts.tolist()), held))
+            return Branch(round(count), steps, Leaf(tuple(intercepts.tolist()), held))
 
         return convert(fit.root, {})
 

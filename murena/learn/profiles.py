@@ -70,8 +70,9 @@ def _rows_of_leaves(branch: Branch, rows: Ints, kinds: Sequence[Variable], value
 
 
 def passes(test: Test, variable: Variable, values: Floats) -> np.typing.NDArray[np.bool_]:
-    codes = [variable.code(category) for category in test.categories]
-    found = np.isin(values, codes) if test.threshold is None else values <= test.threshold
+    found = (
+        np.isin(values, [*map(variable.code, test.categories)]) if test.threshold is None else values <= test.threshold
+    )
     return np.where(np.isnan(values), test.null_passes, found)
 
 

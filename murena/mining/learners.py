@@ -40,7 +40,7 @@ class Learner:
     """Whether `source` is all there is, so that nothing is left to refit."""
     bounds: tuple[float, float] | None
     all_rows: AllRows
-    expired: Callable[[], bool]
+    expired: Callable[[], bool] | None
 
     def model(self) -> Model:
         if self.options.trees > 1:
@@ -74,7 +74,7 @@ class Learner:
             )
         exporter = Exporter(design)
         ranged = self.sample if self.sample is self.source and self.has_every_row else rows
-        tree = exporter.model_tree(learnt.fit, ranged, local_ranges=True)
+        tree = exporter.model_tree(learnt.fit, ranged, local_ranges=True, recount=is_robust)
         return self._regression(exporter, (tree,), errors, factor, ranged)
 
     def _class_tree(self, hierarchy: Hierarchy) -> Model:
@@ -102,7 +102,8 @@ class Learner:
             ensemble = ensembles.blended([ensemble, *others], rows, options.loss)
         exporter = Exporter(rows.design)
         trees = tuple(
-            exporter.model_tree(fit, rows, local_ranges=False, adds=n > 0) for n, fit in enumerate(ensemble.fits)
+            exporter.model_tree(fit, rows.within(rows.rows(())), local_ranges=False, recount=True, adds=number > 0)
+            for number, fit in enumerate(ensemble.fits)
         )
         if hierarchy is None:
             errors = rows.errors_of(ensemble.held_out[:, 0], self._scaled_bounds(), assessment.error_edges())

@@ -220,9 +220,8 @@ class Run:
             table = self._table or self._feature_table(variables)
             return ServerRows(self.session, recipe.relation(table)), self._views(table)
 
-        return Learner(
-            options, recipe, source, sample, has_every_row, bounds, all_rows, lambda: self._expired(_BOOSTING_SHARE)
-        )
+        expired = None if options.time_limit is None else partial(self._expired, _BOOSTING_SHARE)
+        return Learner(options, recipe, source, sample, has_every_row, bounds, all_rows, expired)
 
     def _feature_table(self, variables: Sequence[int]) -> str:
         """One statement, so one consistent state of all tables."""

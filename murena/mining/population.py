@@ -44,6 +44,7 @@ class Population:
     def sample(self, most: int, *, searchable: bool = False) -> Restriction:
         by_group = searchable and self.draws_families(most)
         share = self.share(most, self.family if by_group else 1.0)
+        most += math.isqrt(round(self.family * self.rows)) if by_group else 0  # no family is larger than that
         # The limit only informs the planner. Reaching it would leave the choice of rows to the plan.
         return self.training.rows(share, min(max(most, 100), self.rows), searchable=searchable, by_group=by_group)
 
@@ -115,4 +116,4 @@ def _folds(session: Session, survey: Survey, population: Population) -> Folds:
                 break
     if is_timed:
         return Folds(1, groups, since)
-    return Folds(10 if rows <= _TEN_FOLDS else 5 if rows <= _FIVE_FOLDS else 1, groups)
+    return Folds(10 if rows <= _TEN_FOLDS and survey.options.trees == 1 else 5 if rows <= _FIVE_FOLDS else 1, groups)

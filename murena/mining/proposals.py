@@ -216,6 +216,7 @@ class Proposals:
             if (
                 isinstance(other, Aggregate)
                 and other != feature
+                and other.graph.conditions in ((), graph.conditions)
                 and other.reduction in (Reduction.COUNT, Reduction.SUM)
             ):
                 yield Ratio(feature, other)

@@ -15,6 +15,7 @@ from murena.mining.population import Population
 from murena.mining.recipe import Recipe
 from murena.mining.survey import Survey
 from murena.mining.workspace import TABLE, Workspace
+from murena.model.features import refs_of
 from murena.model.wording import column_name, counted, table_name
 
 _MOST_CHANGED = 0.5  # of the rows, by all updates under one recipe
@@ -121,6 +122,9 @@ def _check_schema(frozen: Baseline, run: Run) -> None:
             raise Outgrown(f"{column_name(column)} is gone, has another type or may no longer be read")
         if table.row_security:
             raise Outgrown(f"{table_name(column.table)} now has row security")
+    for ref in (ref for feature in frozen.features for ref in refs_of(feature) if ref.column != survey.scope.target):
+        if reason := survey.roles.barred.get(ref.column):
+            raise Outgrown(f"{column_name(ref.column)} is now skipped ({reason})")
     if (set(frozen.classes), set(frozen.label_parents)) != (set(population.classes), set(population.label_parents)):
         raise Outgrown("the classes have changed")
 

@@ -62,6 +62,8 @@ def leaf_facts(number: int, rows: int, leaf: Leaf) -> str:
 
 
 def baseline(model: Model) -> str:
+    if model.hierarchy:
+        return "one label for all"
     return "the commonest class" if model.classes else "the plain mean"
 
 

@@ -113,7 +113,7 @@ def _define(
 def _create_programs(session: Session, programs: list[Program]) -> None:
     # Checking would only parse them, which takes longer than writing them did.
     session.run("set local check_function_bodies = off")
-    for program in programs:
+    for program in (each for each in programs if each.function):
         session.run(f"{program.definition()};\ngrant execute on function {program.function} to public")
     session.run("set local check_function_bodies = on")
 

@@ -120,7 +120,7 @@ def best_cuts(
         rows, best, best_first = below[0, count - 1], -1, 0
         # NULL goes with the low values, and then, left out of them, with the high ones.
         for first in range(2 if order[0] == 0 and not is_category[variable] else 1):
-            for step in range(int(rows + 0.5) % stride - stride, count - 1, stride):
+            for step in range(first - int(rows + 0.5) % stride, count - 1, stride):
                 last = max(step, first)  # the first bin, often NULL or zero, is always tried by itself
                 for entry in range(width):
                     left[entry] = below[entry, np.uint64(last)] - first * below[entry, 0]
