@@ -92,12 +92,14 @@ def test_a_leak_is_named_with_the_option_that_removes_it(db, mine, leak):
     assert "--exclude" not in " ".join(mine(exclude=culprit).notes)
 
 
-def test_a_tiny_table_is_told_that_its_validation_flatters(db):
+def test_a_tiny_ensemble_is_told_that_its_validation_flatters(db):
     db.sql("""create table pond (id int primary key, stock float8);
         create table net (id serial primary key, pond_id int references pond, haul float8);
         insert into pond select generate_series(1, 300);
         insert into net (pond_id, haul) select 1 + i % 300, random() from generate_series(1, 900) i;
         update pond set stock = (select sum(haul) from net where pond_id = pond.id) + 0.5 * random()""")
     client = murena.connect(db.url)
-    tiny, larger = (client.mine("pond.stock", where=f"id <= {rows}", no_store=True).model for rows in (100, 300))
+    tiny, larger = (
+        client.mine("pond.stock", where=f"id <= {rows}", trees=3, no_store=True).model for rows in (100, 300)
+    )
     assert any("--folds" in note for note in tiny.notes) and not any("--folds" in note for note in larger.notes)

@@ -17,6 +17,7 @@ DEFAULT_LEAVES = 48
 RULES = Rules()
 LEAST_CHARGE, MOST_CHARGE = 1.0, 16.0
 """In residual variances. Held-out rows that ask for more than the most have drifted, which no size of tree mends."""
+_FEW_ROWS_A_LINE = 5
 _USUAL_CHARGE = 4.0
 _SCREENED_ROWS = 2.0  # measured against searches that were repeated without each fold
 _WELL_SAMPLED = 150  # rows for each column
@@ -47,7 +48,10 @@ def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
     room = 1 if limit == 1 else max(limit, min(2 * limit, DEFAULT_LEAVES))
     whole, *trees = grow(source, criterion, [(), *((part.opposite(),) for part in parts)], room)
     checked = [(tree, part) for tree, part in zip(trees, parts, strict=True) if tree.count]
+    values = [column for column, each in enumerate(design.regressors, 1) if each.input.form == "value"]
     for tree in (whole, *(tree for tree, _ in checked)):
+        if whole.count < _FEW_ROWS_A_LINE * len(values):  # the first steps win by luck, so pruning starts from all
+            tree.steps = list(dict.fromkeys(tree.steps + values))
         lift_shared_steps(tree, columns, design)
     grams = iter(
         source.sums([Gram(moved(leaf.region, part), columns) for tree, part in checked for leaf in tree.leaves()])

@@ -22,7 +22,8 @@ def notes(survey: Survey, model: Model, recipe: Recipe, sample: Source) -> list[
             f"No foreign keys were found, so only {table_name(survey.scope.table)} was used. "
             "`murena schema` proposes links to pass as --link."
         )
-    if model.rows < _FEW_ROWS and any(aggregates_of(feature) for feature in model.features):
+    is_corrected = not (model.classes or model.boosted)
+    if model.rows < _FEW_ROWS and not is_corrected and any(aggregates_of(feature) for feature in model.features):
         found.append(
             f"These {model.rows} rows chose the features too, so the validation error may be far too low. "
             "`murena evaluate --folds 10` repeats the whole search without each fold."
