@@ -93,7 +93,11 @@ def test_a_blend_leans_on_the_line_where_many_weak_effects_add_up(chance):
     def error(ensemble):
         return rmse(sum(new.predict(fit.pieces) for fit in ensemble.fits)[:, 0] - new.table[:, -1])
 
-    assert error(blended([boosted, tree, line], rows, "squared")) < 1.1 * error(line) < 0.8 * error(boosted)
+    assert (
+        error(blended([boosted, tree, line], rows, "squared", may_drift=False))
+        < 1.1 * error(line)
+        < 0.8 * error(boosted)
+    )
 
 
 def test_absolute_loss_finds_the_median_and_squared_loss_the_mean(chance):

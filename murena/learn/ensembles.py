@@ -25,6 +25,7 @@ SMOOTH = 40
 """Where fewer trees would do, as many as these take smaller steps."""
 _RIDGES = 4.0 ** np.arange(7)
 _SHARES = 10
+_DRIFT = 1.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,22 +100,30 @@ def one_line(rows: MemoryRows, folds: int, loss: str) -> Ensemble:
     whole, *unseen = rows.sums([Gram(region, columns) for region in [(), *((part,) for part in parts)]])
     trials = [line((part,), whole - gram) for part, gram in zip(parts, unseen, strict=True) if gram[0, 0] < whole[0, 0]]
     held_out = [rows.predict([trial.fit(ridge).pieces[0] for trial in trials]) for ridge in _RIDGES]
-    best = _closest(np.hstack(held_out), rows, loss)
+    best = int(np.argmin(_errors(np.hstack(held_out), rows, loss)))
     return Ensemble([line((), whole).fit(_RIDGES[best])], held_out[best])
 
 
-def blended(members: Sequence[Ensemble], rows: MemoryRows, loss: str) -> Ensemble:
-    """Their weighted mean, with the weights that suit the held-out rows best."""
+def blended(members: Sequence[Ensemble], rows: MemoryRows, loss: str, *, may_drift: bool) -> Ensemble:
+    """Their weighted mean, with the weights that suit the held-out rows best.
+
+    What suits the latest rows may not suit later ones. There a shift of level, which the final fit will have seen,
+    does not count, and the most even of the good mixes is taken.
+    """
     predictions = np.hstack([member.held_out for member in members])
     tenths = [each for each in product(range(_SHARES + 1), repeat=len(members)) if sum(each) == _SHARES]
     mixes = np.array(tenths) / _SHARES
-    shares = mixes[_closest(predictions @ mixes.T, rows, loss)]
+    shifts = np.nanmean(rows.table[:, -1:] - predictions, axis=0) if may_drift else 0.0
+    errors = _errors((predictions + shifts) @ mixes.T, rows, loss)
+    good = mixes[errors <= errors.min() * (_DRIFT if may_drift else 1)]
+    shares = good[np.argmin((good**2).sum(axis=1))]
     fits = [fit.scaled(share) for member, share in zip(members, shares, strict=True) for fit in member.fits if share]
     return Ensemble(fits, predictions @ shares[:, None])
 
 
-def _closest(predictions: Floats, rows: MemoryRows, loss: str) -> int:
-    """The best column of held-out predictions."""
+def _errors(predictions: Floats, rows: MemoryRows, loss: str) -> Floats:
+    """For each column of held-out predictions, the root of its squared errors or the sum of their sizes."""
     truth = rows.table[:, -1:]
     misses = np.abs(truth - np.clip(predictions, truth.min(), truth.max()))
-    return int(np.argmin(np.nansum(misses ** (1 if loss == "absolute" else 2), axis=0)))
+    errors: Floats = np.nansum(misses, axis=0) if loss == "absolute" else np.sqrt(np.nansum(misses**2, axis=0))
+    return errors

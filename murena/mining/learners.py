@@ -99,7 +99,8 @@ class Learner:
             rows, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired
         )
         if others:
-            ensemble = ensembles.blended([ensemble, *others], rows, options.loss)
+            may_drift = self.recipe.population.training.folds.since is not None
+            ensemble = ensembles.blended([ensemble, *others], rows, options.loss, may_drift=may_drift)
         exporter = Exporter(rows.design)
         trees = tuple(
             exporter.model_tree(fit, rows.within(rows.rows(())), local_ranges=False, recount=True, adds=number > 0)
