@@ -173,7 +173,7 @@ def test_an_outgrown_recipe_is_mined_afresh(db, target, change, reason):
     assert_same_model(result.model, client.remine("m").model)
 
 
-@pytest.mark.parametrize("seed", range(11))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_fingerprint_changes_whenever_a_feature_does(db, seed):
     world = World(seed)
     scope = world.scope()

@@ -16,7 +16,7 @@ DAYS = 12  # few, so that ties are common
 _TYPES = {Kind.INTEGER: "int", Kind.FLOAT: "float8", Kind.TEXT: "text", Kind.BOOLEAN: "bool", Kind.DATE: "date"}
 _VALUES = {"x": Kind.FLOAT, "n": Kind.INTEGER, "tag": Kind.TEXT, "ok": Kind.BOOLEAN}
 _TAGS = ["a", "B", "é'", ""]
-_CALENDAR = [Reading.MONTH, Reading.WEEKDAY, Reading.HOUR]
+_CALENDAR = [Reading.MONTH, Reading.DAY, Reading.WEEKDAY, Reading.HOUR]
 
 
 def passes_filter(row):

@@ -10,28 +10,18 @@ from murena.compile import quoting
 from murena.compile.features import key_columns
 from murena.compile.joins import aliased, matching, names
 from murena.compile.training import Training
-from murena.model.features import Feature, paths_of, refs_of
+from murena.model.features import Feature
 from murena.model.schema import Column, Kind, Path
-from murena.model.scope import Scope
+from murena.model.scope import Reads, Scope
 
 _PRINT = "_fingerprint"
 
-Reads = dict[Path, set[Column]]
-
 
 def reads(training: Training, features: Sequence[Feature]) -> Reads:
-    """The columns that a feature table depends on, at each path and at every path on the way there."""
+    """The columns that a feature table depends on."""
     scope = training.scope
-    found: Reads = {(): {scope.target, *scope.key, *training.folds.groups, *filter(None, [scope.as_of])}}
-    for feature in features:
-        refs, paths = list(refs_of(feature)), paths_of(feature)
-        refs += [gate.ref for path in paths for gate in scope.gates(path, refs)]
-        for path in (*paths, *(ref.path for ref in refs)):
-            for length, arc in enumerate(path):
-                found[path[:length]].update(arc.start)
-                found.setdefault(path[: length + 1], set()).update(arc.end)
-        for ref in refs:
-            found[ref.path].add(ref.column)
+    found = scope.reads(features)
+    found[()] |= {scope.target, *training.folds.groups}
     return found
 
 

@@ -12,7 +12,7 @@ from murena.model.features import Comparison, Condition, Reading
 from murena.model.schema import Kind
 
 _SIGNS = {Comparison.EQUAL: "=", Comparison.OTHER: "<>", Comparison.AT_MOST: "<=", Comparison.ABOVE: ">"}
-_CALENDAR = {Reading.MONTH: "month", Reading.WEEKDAY: "isodow", Reading.HOUR: "hour"}
+_CALENDAR = {Reading.MONTH: "month", Reading.DAY: "day", Reading.WEEKDAY: "isodow", Reading.HOUR: "hour"}
 
 Operand = tuple[str, Kind]
 

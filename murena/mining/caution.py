@@ -15,7 +15,7 @@ R = TypeVar("R", bound=Rows)
 
 _CONDITION, _ODD_CONDITION, _RATIO, _DETAIL, _ARC = 0.12, 0.12, 0.09, 0.018, 0.012
 _PRODUCT = 0.1
-_CALENDAR = (Reading.MONTH, Reading.WEEKDAY, Reading.HOUR)
+_CALENDAR = (Reading.MONTH, Reading.DAY, Reading.WEEKDAY, Reading.HOUR)
 
 
 def complexity(feature: Feature) -> float:

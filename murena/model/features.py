@@ -25,6 +25,7 @@ class Reading(StrEnum):
     PRODUCT = "product"
     GAP = "gap"  # days from the second moment to the first
     MONTH = "month"
+    DAY = "day"
     WEEKDAY = "weekday"  # Monday is 1
     HOUR = "hour"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from murena.model.features import Feature, paths_of, refs_of
+from murena.model.features import Feature
 from murena.model.options import Options
 from murena.model.schema import Column
 from murena.model.scope import Scope
@@ -51,7 +51,7 @@ class Model:
     trees: tuple[Branch, ...]
     validation: Validation
     boosted: bool = False
-    """The trees' outputs add up. For classes the sums are log-odds."""
+    """The trees' outputs add up. For classes the probabilities are their softmax."""
     bounds: tuple[float, float] | None = None
     """Regression: the target's range, in which the prediction is held."""
     interval: Branch | None = None
@@ -93,12 +93,4 @@ class Model:
 
     def columns(self) -> set[Column]:
         """Every column that scoring reads."""
-        found = {*self.scope.key, *filter(None, [self.scope.as_of])}
-        for feature in self.features:
-            refs = list(refs_of(feature))
-            paths = paths_of(feature)
-            refs += [gate.ref for path in paths for gate in self.scope.gates(path, refs)]
-            found.update(ref.column for ref in refs)
-            for path in [*paths, *(ref.path for ref in refs)]:
-                found.update(column for arc in path for column in (*arc.start, *arc.end))
-        return found
+        return set().union(*self.scope.reads(self.features).values())

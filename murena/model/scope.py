@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from murena.model.features import Ref
+from murena.model.features import Feature, Ref, paths_of, refs_of
 from murena.model.hashing import hashed_once
 from murena.model.schema import Column, Path, Table, anchor_of
 
@@ -14,6 +14,8 @@ _INSTANT = 5e-7
 
 BLOCKS = 120
 """Target rows are dealt into this many blocks, of which the folds are made."""
+
+Reads = dict[Path, set[Column]]
 
 
 @hashed_once
@@ -67,6 +69,20 @@ class Scope:
     def is_dated(self, path: Path) -> bool:
         """Whether the rows at the end of the path happen at some time, so that windows make sense."""
         return bool(self.event_gates(path))
+
+    def reads(self, features: Iterable[Feature]) -> Reads:
+        """The columns that some features need, at each path and at every path on the way there."""
+        found: Reads = {(): {*self.key, *filter(None, [self.as_of])}}
+        for feature in features:
+            refs, paths = list(refs_of(feature)), paths_of(feature)
+            refs += [gate.ref for path in paths for gate in self.gates(path, refs)]
+            for path in (*paths, *(ref.path for ref in refs)):
+                for length, arc in enumerate(path):
+                    found[path[:length]].update(arc.start)
+                    found.setdefault(path[: length + 1], set()).update(arc.end)
+            for ref in refs:
+                found[ref.path].add(ref.column)
+        return found
 
     @cached_property
     def _times(self) -> dict[Table, Column]:
