@@ -199,6 +199,21 @@ def test_pruning_cases_turn_a_split_into_a_leaf():
     assert predicted(cases, leaf.pieces) == approx([2, 4, 5])
 
 
+def test_a_shift_of_level_in_the_held_out_rows_can_be_forgiven():
+    rows = bent()
+    root, columns, charges = grown(rows), ints(range(rows.table.shape[1])), np.array([0.0, 1e9])
+
+    def errors(shift, forgiving):
+        later = replace(rows, table=rows.table + shift * (columns == columns[-1]))
+        grams = later.sums([Gram(leaf.region, columns) for leaf in root.leaves()])
+        trial = Elimination(Terms(root, columns, rows.design), 16, grams)
+        if forgiving:
+            trial.forgive_level()
+        return trial.errors(charges, 1.0) + sum(gram[-1, -1] for gram in grams)
+
+    assert errors(3, True) == approx(errors(0, False)) == errors(3, False) - 400 * 3**2
+
+
 def test_the_fitter_is_least_squares_on_the_trees_terms_and_a_ridge_shrinks_it():
     rows = bent()
     root, x, y = grown(rows, 2), rows.table[:, 1], rows.table[:, -1]

@@ -31,12 +31,20 @@ class Elimination:
         self._terms, self._max_leaves = terms, max_leaves
         self._own = terms.own_equations()
         self._held_out = terms.normal_equations(held_out) if held_out else self._own
+        self._forgiven = 0.0
         self._is_split = np.array([terms.is_split(term) for term in range(len(terms.owners))])
+
+    def forgive_level(self) -> None:
+        """Score the held-out rows about their own mean error: the final fit will have seen a shift of level."""
+        gram, cross = self._held_out
+        means = gram[0] / max(gram[0, 0], 1e-9)
+        self._held_out = gram - np.outer(means, gram[0]), cross - np.outer(means, cross[0])
+        self._forgiven = float(cross[0] @ cross[0] / max(gram[0, 0], 1e-9))
 
     def errors(self, charges: Floats, ridge: float) -> Floats:
         """The held-out squared error at each charge, less the held-out outputs' sum of squares."""
         _, drops, errors = self._run(charges, ridge)
-        return errors[drops]
+        return errors[drops] - self._forgiven
 
     def pruned(self, setting: Setting) -> Sprout:
         order, drops, _ = self._run(np.array([setting.charge]), setting.ridge)

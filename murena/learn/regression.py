@@ -61,6 +61,8 @@ def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
         Elimination(Terms(tree, columns, design), limit, leaves)
         for (tree, _), leaves in zip(checked, held_out, strict=True)
     ]
+    if len(trials) == 1:  # the latest rows, if there is a time
+        trials[0].forgive_level()
     terms = Terms(whole, columns, design)
     squares = float(np.trace(whole.gram[-outputs:, -outputs:]))
     noise = _noise(terms, squares)

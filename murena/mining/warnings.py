@@ -25,7 +25,7 @@ def notes(survey: Survey, model: Model, recipe: Recipe, sample: Source) -> list[
     is_corrected = not (model.classes or model.boosted)
     if model.rows < _FEW_ROWS and not is_corrected and any(aggregates_of(feature) for feature in model.features):
         found.append(
-            f"These {model.rows} rows chose the features too, so the validation error may be far too low. "
+            f"These {model.rows} rows chose the features too, so the validation error may be too low. "
             "`murena evaluate --folds 10` repeats the whole search without each fold."
         )
     words = ModelWording(model)
