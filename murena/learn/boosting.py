@@ -24,7 +24,7 @@ LINES = 16
 RIDGE, CLASS_RIDGE = 12.0, 4.0
 FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 12, 24, 100
 _ROWS_A_CHARGE, _MOST_CHARGE = 2000, 10.0
-_LARGE = 200_000  # values, above which a narrower look at each node does as well
+_LARGE = 200_000  # values times outputs, above which a narrower look at each node does as well
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
@@ -43,7 +43,7 @@ class Booster:
         # Among many rows, a step that barely passes the test changes nothing, and would cost time in every query.
         charge = max(rules.step_charge, min(len(train) / _ROWS_A_CHARGE, _MOST_CHARGE))
         self._rules = replace(rules, step_charge=charge)
-        if len(train) * len(variables) > _LARGE:
+        if len(train) * len(variables) * len(rows.design.outputs) > _LARGE:
             self._rules = replace(self._rules, line_shortlist=2, split_shortlist=1, child_lines=1)
         # Small steps on a lucky variable do little harm, and the held-out rows say when to stop.
         self._design = replace(rows.design, variables=tuple(replace(each, luck=0.0) for each in rows.design.variables))

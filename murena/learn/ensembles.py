@@ -65,7 +65,9 @@ def boost(
     held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)
     # Answers go on improving while probabilities only hold their level, so classes keep the last count that is as good.
     best, lowest, least, tolerance = 1, 1, np.inf, CLASS_TOLERANCE if is_class else 1.0
-    for count in range(1, most + 1):
+    # Classes have all but settled by then, and their trees are the costliest to grow.
+    limit = most // len(trials) if is_class and most >= SMOOTH * len(trials) else most
+    for count in range(1, limit + 1):
         for booster, _ in trials:
             booster.add_tree()
         total = sum(booster.loss(test) for booster, test in trials)

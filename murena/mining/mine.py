@@ -159,7 +159,8 @@ class Run:
         options, population, session, features = self.options, self.population, self.session, self._features
         size, classes = min(population.rows, options.sample), population.classes
         categories = categories_of(features, self._attributes)
-        points = MAX_POINTS if size <= _FINE_BINS_UP_TO else MAX_POINTS // 2
+        is_fine = size <= _FINE_BINS_UP_TO and not (classes and options.trees > 1)
+        points = MAX_POINTS if is_fine else MAX_POINTS // 2
         if options.search != "sample" or (size == population.rows and options.trees == 1 and self.workspace.stores):
             relation = self._draw_from(self._feature_table(range(len(features))))
             if options.search == "sql":
