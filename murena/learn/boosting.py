@@ -16,11 +16,11 @@ RULES = Rules(
     child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=False, tried_cuts=16,
 )  # fmt: skip
 # A class tree's weights gather on a few hard rows, which lines overfit and small leaves can isolate.
-CLASS_RULES = replace(RULES, step_charge=6.0, least_leaf=2.0)
+CLASS_RULES = replace(RULES, step_charge=6.0, least_leaf=2.0, most_steps=2)
 ROW_SHARE = 0.75
 VARIABLE_SHARE, FEWEST_VARIABLES, MOST_VARIABLES = 0.6, 6, 36
-LINES = 16
-"""Regressors that one tree may use."""
+LINES, FEWEST_LINES, SLOPES = 16, 4, 36
+"""Regressors that one tree may use: fewer with many classes, each of which has its own slope on each."""
 RIDGE, CLASS_RIDGE = 12.0, 4.0
 FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 12, 24, 100
 _ROWS_A_CHARGE, _MOST_CHARGE = 2000, 10.0
@@ -104,14 +104,15 @@ class Booster:
         if self._rows.design.classes > _MOST_CLASSES_FOR_LINES:
             return []
         columns = self._some(self._columns)
-        if len(columns) > LINES:
+        most = int(np.clip(SLOPES // len(self._design.outputs), FEWEST_LINES, LINES))
+        if len(columns) > most:
             some = slice(None, None, 1 + len(rows) // 2000)
             block = self._rows.block(rows[some].copy(), columns)
             block -= block.mean(axis=0)
             columns = columns[
                 best_first(((pulls[some].T @ block) ** 2).sum(axis=0) / (np.einsum("ij,ij->j", block, block) + 1))
             ]
-        return sorted(columns[:LINES].tolist())
+        return sorted(columns[:most].tolist())
 
     def _some(self, items: Ints) -> Ints:
         return np.sort(
