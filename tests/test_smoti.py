@@ -138,7 +138,7 @@ def test_rules_4_and_5_a_small_error_or_a_good_fit_is_enough():
 def test_the_look_ahead_leaves_local_lines_to_their_branches():
     x, w, z = np.mgrid[-1:1:8j, -1:1:8j, :10].reshape(3, -1)
     rows = rows_of([x, w, z], np.where(z <= 4, 5 * x, 5 * w) + 0.05 * np.random.default_rng(1).normal(size=len(x)))
-    for look_ahead in (True, False):
+    for look_ahead in (4, 0):
         root = grown(rows, 2, look_ahead=look_ahead, step_charge=10)
         assert root.cut.variable == 2
         # Without it, each child must also undo the root's line on the other variable.

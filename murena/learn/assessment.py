@@ -17,7 +17,7 @@ COVERAGE = 0.9
 _LEAST_ROWS = 120  # fewer do not pin down a 5% tail
 _MOST_ZONES = 6
 _ZONE_RULES = Rules(
-    split_charge=20.0, least_gain=0.004, least_leaf=_LEAST_ROWS, most_steps=0, child_lines=0, look_ahead=False
+    split_charge=20.0, least_gain=0.004, least_leaf=_LEAST_ROWS, most_steps=0, child_lines=0, look_ahead=0
 )
 _CALIBRATION_GROUPS = 20
 

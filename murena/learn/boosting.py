@@ -13,7 +13,7 @@ from murena.learn.sums import Piece, best_first, ints
 
 RULES = Rules(
     step_charge=1.0, least_cases=0.0, split_charge=0.0, least_gain=0.0, least_leaf=4.0, most_steps=8,
-    child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=False, tried_cuts=16,
+    child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=0, tried_cuts=16,
 )  # fmt: skip
 # A class tree's weights gather on a few hard rows, which lines overfit and small leaves can isolate.
 CLASS_RULES = replace(RULES, step_charge=6.0, least_leaf=2.0, most_steps=2)

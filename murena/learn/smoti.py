@@ -42,7 +42,8 @@ class Rules:
     """Of those, the ones whose changes of slope put a variable on the shortlist for splits."""
     split_shortlist: int = 4
     tried_cuts: int = cuts.EVERY_CUT
-    look_ahead: bool = True
+    look_ahead: int = 12
+    """The longest run of steps that a split is also tried in place of."""
 
 
 class Regression(NamedTuple):
@@ -102,7 +103,7 @@ class Smoti:
         shortlist = list(dict.fromkeys([0, *likely.tolist(), *own]))
         # The best split after the steps (SMOTI's rho), or instead of them (its sigma), whichever gains more.
         # In the second case the children do not inherit the steps, and pruning drops those that they make needless.
-        looks_ahead = rules.look_ahead and 0 < len(lines.steps) <= rules.child_lines
+        looks_ahead = 0 < len(lines.steps) <= rules.look_ahead
         transforms = (lines.transform, before)[: 1 + looks_ahead]
         forms = np.concatenate([_identity(len(self.columns))[shortlist], *(each[-outputs:] for each in transforms)])
         sums = yield Histogram(sprout.region, by, self.columns, forms, _pairs(len(forms)))
@@ -114,7 +115,7 @@ class Smoti:
                 _places(len(forms), len(shortlist), way, outputs), outputs, rules.child_lines, price, rules.tried_cuts,
             )  # fmt: skip
             tolls = (choices + SPLIT_LUCK * self.design.luck[by]) * sprout.noise
-            gains = (lines.rss + way * price * len(lines.steps) - costs) * trust - tolls
+            gains = (lines.rss + way * price * min(len(lines.steps), rules.child_lines) - costs) * trust - tolls
             for place in steps.likeliest(gains, 1, max(floor, best.gain * (1 + 1e-6) if best else 0.0)):
                 if not self._coincide(lines.rss, gains[place], sprout):
                     cut = cut_from(self.design, int(by[place]), sides[place], sums[place, :, 0])

@@ -33,6 +33,7 @@ GUIDE_RULES = replace(
     split_charge=10.0,
     least_gain=1e-3,
     child_lines=2,
+    look_ahead=2,
     line_shortlist=5,
     tried_cuts=16,
     split_shortlist=2,
