@@ -69,6 +69,7 @@ def mine(session: Session, options: Options, stem: str | None, survey: Survey | 
 
 @contextmanager
 def running(session: Session, survey: Survey, stem: str | None) -> Iterator["Run"]:
+    threads().submit(load_kernels)  # while the server answers the first questions
     # murena's own threads share out the work, and BLAS's would only compete with them.
     with threadpool_limits(1, "blas"), ExitStack() as scratch:
         yield Run(session, survey, Workspace(session, stem, survey.training.distributed_by), scratch)
@@ -94,7 +95,6 @@ class Run:
 
     def start(self) -> tuple[Recipe, Rows]:
         log.info("Mining %s training rows along %d paths", f"{self.population.rows:,}", len(self.survey.walk.spines))
-        threads().submit(load_kernels)  # while the server works on the first candidates
         with relay_for(self.session, alone=self.survey.catalog.on_citus) as relay:
             with phase("search"):
                 plain, screened = self._search(relay)
