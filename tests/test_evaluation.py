@@ -146,6 +146,8 @@ def test_explanations_add_up(shop, name):
         result = client.explain(name, key)
         assert (result.prediction, result.leaf) == (prediction, leaf) and bool(result.path) != model.boosted
         total = stored.output_of(model, features[key], model.classes.index(prediction)) if model.classes else prediction
+        if model.classes and model.boosted:
+            total -= sorted(stored.output_of(model, features[key], each) for each in range(len(model.classes)))[-2]
         assert result.base + sum(each.share for each in result.shares) == pytest.approx(total, abs=1e-9)
 
 

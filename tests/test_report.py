@@ -108,7 +108,7 @@ def test_null_is_mentioned_only_where_it_can_arrive():
 
 def test_validation_stands_beside_the_baseline():
     assert re.search(r"the plain mean\n +RMSE +612.4 +3,420\n", text.validation(MODEL))
-    assert re.search(r"the commonest class\n +accuracy +75.5% +55.0%\n", text.validation(models.classification()))
+    assert re.search(r"one label for all\n +accuracy +75.5% +55.0%\n", text.validation(models.classification()))
 
 
 def test_values_cannot_steer_the_terminal():
