@@ -115,11 +115,8 @@ class Booster:
         return sorted(columns[:most].tolist())
 
     def _some(self, items: Ints) -> Ints:
-        return np.sort(
-            self._random.permutation(items)[
-                : int(np.clip(VARIABLE_SHARE * len(items), FEWEST_VARIABLES, MOST_VARIABLES))
-            ]
-        )
+        count = int(np.clip(VARIABLE_SHARE * len(items), FEWEST_VARIABLES, MOST_VARIABLES))
+        return np.sort(self._random.permutation(items)[:count])
 
     def _started(self, piece: Piece) -> Piece:
         weights = piece.weights.copy()

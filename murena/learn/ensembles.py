@@ -24,8 +24,8 @@ CLASS_TOLERANCE = 1.03
 SMOOTH = 40
 """Where fewer trees would do, as many as these take smaller steps."""
 _RIDGES = 4.0 ** np.arange(7)
-_SHARES = 10
-_DRIFT = 1.005
+_SHARES = 10  # a blend is made of tenths
+_DRIFT = 1.005  # of the least error on the latest rows: a blend within it is as good
 
 
 @dataclass(frozen=True, eq=False)

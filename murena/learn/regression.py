@@ -18,7 +18,7 @@ RULES = Rules()
 LEAST_CHARGE, MOST_CHARGE = 1.0, 16.0
 """In residual variances. Held-out rows that ask for more than the most have drifted, which no size of tree mends."""
 _FEW_ROWS_A_LINE = 5
-_USUAL_CHARGE = 4.0
+_USUAL_CHARGE = 4.0  # to count screened variables by, before the charge is chosen
 _SCREENED_ROWS = 2.0  # measured against searches that were repeated without each fold
 _WELL_SAMPLED = 150  # rows for each column
 NEGLIGIBLE = 0.002  # of the residual sum of squares: on a large table, terms up to this may go however significant
