@@ -22,9 +22,10 @@ ROWS, FEW_ROWS = 4000, 600
 ROUNDS = 3
 PLAIN = 64
 """Values of the target row and its lookups that need no screening."""
-POOL, ENSEMBLE_POOL, LARGE_POOL = 40, 80, 16
-"""Screened features that go on to the grower: of one tree, of an ensemble, and of one tree on a large table."""
-LARGE = 100_000
+POOL, LARGE_POOL, LARGE = 40, 16, 100_000
+"""Screened features that go on to the grower of one tree, and how many do on a table of more rows than that."""
+FEWEST_BOOSTED, MOST_BOOSTED, BOOSTED_VALUES = 80, 200, 3_000_000
+"""An ensemble gets as many features as give that many values over all rows."""
 OPENING, DEEP_OPENING, LEAST_OPENING, REFINING = 100, 30, 14, 360
 """Candidates for one path in the first round, and for all paths in each later one."""
 PATH_SECONDS, ROUND_SECONDS, COSTLY_SECONDS = 0.25, 0.8, 0.5
@@ -56,7 +57,7 @@ class Search:
         """The features to grow the model from: those that needed no screening, and the others, simplest first."""
         own = self._attributes.own()
         plain: list[Feature] = [*own] if len(own) <= 1.5 * PLAIN else []
-        paths = [path for path in self._survey.walk.spines if not self._restates_a_category(path, own)]
+        paths = sorted((path for path in self._survey.walk.spines if not self._restates_own(path, own)), key=len)
         costly = [path for path in paths if self._sampler.costs.of_path(path) > COSTLY_SECONDS * self._effort]
         self._round(itertools.chain(own, self._open([path for path in paths if path not in costly], self._sampler)))
         promoted = self._promoted(costly)
@@ -68,13 +69,17 @@ class Search:
             promoted = []
         if self._is_ensemble:
             self._round(self._refinements(), boosted=True)
-        size = ENSEMBLE_POOL if self._is_ensemble else LARGE_POOL if self._survey.rows > LARGE else POOL
-        size += PLAIN if own and not plain else 0
+        size = self._pool_size() + (PLAIN if own and not plain else 0)
         screened = [feature for feature in self._shortlist.pool() if feature not in plain]
         # A path's extents often matter only deep in a tree, where the small guide does not look.
         paths = [each.graph.path for feature in self._shortlist.used for each in aggregates_of(feature)]
         extents = [each for path in dict.fromkeys(paths) for each in self._proposals.extents(path)]
         return plain, sorted(dict.fromkeys(screened[: max(size, len(self._shortlist.used))] + extents), key=complexity)
+
+    def _pool_size(self) -> int:
+        if self._is_ensemble:
+            return min(max(BOOSTED_VALUES // self._survey.rows, FEWEST_BOOSTED), MOST_BOOSTED)
+        return LARGE_POOL if self._survey.rows > LARGE else POOL
 
     def _round(self, candidates: Iterable[Feature], *, boosted: bool = False) -> None:
         pending = iter(candidates)
@@ -134,9 +139,13 @@ class Search:
 
         return itertools.islice(filter(is_new, features), most)
 
-    def _restates_a_category(self, path: Path, own: list[Value]) -> bool:
-        """Without time, all rows of a parent get the same aggregates, and a few parents are better known by name."""
+    def _restates_own(self, path: Path, own: list[Value]) -> bool:
+        """Whether the path's rows say little but what the target row's own values do."""
+        walk = self._survey.walk
+        if walk.is_shortcut(path[0]) and path[0].table == walk.home:  # only their history is news
+            return not self._survey.scope.is_dated(path) or walk.fan_out(path) <= 1
         if self._survey.scope.is_dated(path) or not (anchor := anchor_of(path)):
             return False
+        # Without time, all rows of a parent get the same aggregates, and a few parents are better known by name.
         is_named = any(each.is_category and each.refs[0].column in anchor[0].start for each in own)
-        return is_named and self._survey.walk.anchors(path) <= _FEW_PARENTS and self._survey.rows > ROWS
+        return is_named and walk.anchors(path) <= _FEW_PARENTS and self._survey.rows > ROWS

@@ -101,8 +101,8 @@ class Timing:
             self.notes.append(f"Time: {', '.join(map(table_name, timeless))}: timeless, so every row counts.")
         if self._training.distributed_by:  # Citus would gather the rows of a running window on the coordinator
             return scope
-        long = [path for path in walk.spines if anchor_of(path) and walk.fan_out(path) > _SHORT_HISTORY]
-        return replace(scope, hubs=frozenset(long))
+        shared = [path for path in walk.spines if anchor_of(path) or walk.is_shortcut(path[0])]
+        return replace(scope, hubs=frozenset(path for path in shared if walk.fan_out(path) > _SHORT_HISTORY))
 
     def _has_history(self, date: Column, dated: dict[Path, list[Ref]]) -> bool:
         """Where no dated row is related, the other target rows of a shared parent decide: they fall on both sides."""
@@ -162,7 +162,7 @@ class Timing:
         moments = self._complete(moments)
         if len(moments) > 1:
             shares = [share or 0.0 for share in self._earlier(path, [Ref(path, each) for each in moments], as_of)]
-            if max(shares) - min(shares) > _DIFFERS and len(path) <= _NEAR:
+            if max(shares) - min(shares) > _DIFFERS and self._walk.length(path) <= _NEAR:
                 raise AmbiguousTimeError(
                     f"Rows of {table_name(table)} could be known from {_listed(moments, 'or')}, and it changes what "
                     f"a row sees. Choose with --time {column_name(moments[shares.index(max(shares))])} or another."

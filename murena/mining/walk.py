@@ -3,13 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from itertools import combinations, islice, product
 
 from murena.compile import probes
 from murena.database.connection import Session
-from murena.model.schema import Arc, Link, Path, Table, anchor_of
+from murena.model.schema import Arc, Column, Link, Path, Table, anchor_of
 
 _WAYS = 3  # paths kept to one table, shortest first, so that their number grows only with the schema
 _CHEAP_ROWS = 200_000
+_SHORTCUTS = 4  # from the target row, and as many from related rows
+_ABOUT_ONE = 1.5
 
 
 class Walk:
@@ -43,7 +46,7 @@ class Walk:
 
     @cached_property
     def spines(self) -> list[Path]:
-        """The paths that end in a to-many arc, shortest first."""
+        """The paths that end in a to-many arc, shortest first, and then the shortcuts."""
         found: list[Path] = []
         ways = Counter[Table]()
         frontier: list[Path] = [()]
@@ -62,7 +65,44 @@ class Walk:
                 ways[table] += 1
                 found.append(path)
                 frontier.append(path)
-        return sorted(found, key=len)
+        found.sort(key=len)
+        firsts = [path for path in found if len(path) == len(anchor_of(path)) + 1 and path[-1].table != self.home]
+        sideways = (path for first in firsts for path in self._shortcuts(first) if self._is_like_a_lookup(path))
+        return [*found, *self._shortcuts(())[:_SHORTCUTS], *islice(sideways, _SHORTCUTS)]
+
+    def is_shortcut(self, arc: Arc) -> bool:
+        return arc not in self._arcs[arc.start[0].table]
+
+    def length(self, path: Path) -> int:
+        """In foreign keys. A shortcut stands for two: up to a parent, and down again."""
+        return len(path) + sum(map(self.is_shortcut, path))
+
+    def _shortcuts(self, start: Path) -> list[Path]:
+        """Straight on to the rows that share two parents with this one, those with the most pairs of parents first."""
+        if self.length(start) + 2 > self.depth:
+            return []
+        ups = [arc for arc in self._onward(start) if not arc.down and not arc.link.unique]
+        declared = [{*zip(arc.start, arc.end, strict=True)} for arc in self._arcs[self.table_at(start)]]
+        pairs: dict[Path, int] = {}
+        for first, second in combinations(ups, 2):
+            for one, other in product(self._children(first.link), self._children(second.link)):
+                # Composite keys may have a column in common, such as a tenant's.
+                matched = dict.fromkeys(zip(first.start + second.start, one + other, strict=True))
+                near, far = zip(*matched, strict=True)
+                is_one_to_one = len({*near}) == len({*far}) == len(matched) > max(len(one), len(other))
+                if one[0].table == other[0].table and is_one_to_one and {*matched} not in declared:
+                    pairs[*start, Arc(Link(far, near), down=True)] = self.size(first.table) * self.size(second.table)
+        return [path for path in sorted(pairs, key=lambda path: -pairs[path]) if not self.obstacle(path)]
+
+    def _is_like_a_lookup(self, path: Path) -> bool:
+        """From a related row, any other shortcut would multiply the rows."""
+        passed = {self.table_at(path[:length]) for length in range(len(path))}
+        return path[-1].table not in passed and self.grouping(path[-1].link)[1] <= _ABOUT_ONE
+
+    def _children(self, link: Link) -> list[tuple[Column, ...]]:
+        """All foreign keys that refer to the same columns as this one."""
+        arcs = self._arcs[link.parent[0].table]
+        return [arc.end for arc in arcs if arc.to_many and arc.start == link.parent]
 
     def size(self, table: Table) -> int:
         if table not in self._sizes:
@@ -73,7 +113,7 @@ class Walk:
         """Rows at the path's end for one target row."""
         rows = 1.0
         for place, arc in enumerate(path):
-            if arc.to_many and place and not path[place - 1].down:
+            if arc.to_many and (self.is_shortcut(arc) or (place and not path[place - 1].down)):
                 rows *= self.grouping(arc.link)[1]  # arriving from below favours the parents with many children
             elif arc.to_many:
                 rows *= self.size(arc.table) / max(self.size(self.table_at(path[:place])), 1)
@@ -86,10 +126,12 @@ class Walk:
 
     def _onward(self, path: Path) -> list[Arc]:
         """Going back is of use only from a parent of the target row, to its other children."""
-        if len(path) >= self.depth:
+        if self.length(path) >= self.depth:
             return []
         arcs = self._arcs[self.table_at(path)]
         arcs = [arc for arc in arcs if not (path and arc.undoes(path[-1])) or (arc.to_many and anchor_of(path) == path)]
+        if path and self.is_shortcut(path[-1]):  # the shared parents' values are on offer already
+            arcs = [arc for arc in arcs if not set(arc.start) <= set(path[-1].end)]
         blocked = {(*path, arc): reason for arc in arcs if (reason := self.obstacle((*path, arc)))}
         self.skipped |= blocked
         return [arc for arc in arcs if (*path, arc) not in blocked]

@@ -80,7 +80,15 @@ class Wording:
 
     def __init__(self, scope: Scope, features: Iterable[Feature]) -> None:
         self._home = scope.table
-        arcs = {arc for feature in features for path in paths_of(feature) for arc in path}
+        paths = {path for feature in features for path in paths_of(feature)}
+        arcs = {arc for path in paths for arc in path}
+        # An arc down by several columns may be a shortcut, and names them, unless they only extend the way there.
+        self._matching = {
+            arc
+            for path in paths
+            for arc, known in zip(path, [scope.key, *(each.end for each in path)], strict=False)
+            if arc.down and len(arc.start) > 1 and not {*known} <= {*arc.start}
+        }
         self._names = Counter(table.name for table in {self._home, *(arc.table for arc in arcs)})
         self._ways = Counter((arc.start[0].table, arc.table) for arc in arcs)
 
@@ -137,6 +145,9 @@ class Wording:
 
     def _stop(self, arc: Arc) -> str:
         text = table_name(arc.table) if self._names[arc.table.name] > 1 else name(arc.table.name)
+        if arc in self._matching:
+            pairs = (dict.fromkeys((far.name, near.name)) for far, near in zip(arc.end, arc.start, strict=True))
+            return f"{text}[same {', '.join(' as '.join(map(name, pair)) for pair in pairs)}]"
         start = arc.start[0].table
         if self._ways[start, arc.table] > 1 or start == arc.table:
             columns = ", ".join(name(column.name) for column in arc.link.child)
