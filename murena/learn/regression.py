@@ -15,6 +15,8 @@ from murena.learn.sums import Gram, Histogram, Piece, Source, held_out_parts, in
 
 DEFAULT_LEAVES = 48
 RULES = Rules()
+SMALL_TABLE_RULES = replace(RULES, split_shortlist=8)
+"""Few rows rank the splits unsurely, and a closer look at more of them costs little."""
 LEAST_CHARGE, MOST_CHARGE = 1.0, 16.0
 """In residual variances. Held-out rows that ask for more than the most have drifted, which no size of tree mends."""
 _FEW_ROWS_A_LINE = 5
@@ -43,7 +45,8 @@ def smoti_for(design: Design, variables: Sequence[int], rules: Rules | None = No
 def learn_tree(source: Source, folds: int, max_leaves: int | None) -> Learnt:
     """`folds` is how many folds are held out in turn, or 1 for a single held-out part."""
     design, parts = source.design, held_out_parts(folds)
-    criterion, outputs = smoti_for(design, range(len(design.variables))), len(design.outputs)
+    criterion = smoti_for(design, range(len(design.variables)), SMALL_TABLE_RULES if folds > 1 else RULES)
+    outputs = len(design.outputs)
     columns, limit = criterion.columns, max_leaves or DEFAULT_LEAVES
     room = 1 if limit == 1 else max(limit, min(2 * limit, DEFAULT_LEAVES))
     whole, *trees = grow(source, criterion, [(), *((part.opposite(),) for part in parts)], room)

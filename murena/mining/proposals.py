@@ -16,6 +16,7 @@ from murena.model.schema import Path
 T = TypeVar("T")
 _MOST_CONDITIONS = 3
 _FIRST_CATEGORIES = _FACTORS = 6
+_DATED_TURNS = 3  # a history has three times as many plain aggregates
 _COUNTS = (Reduction.COUNT, Reduction.EXISTS)
 
 
@@ -44,13 +45,15 @@ class Proposals:
         yield from (Aggregate(graph, Reduction.COUNT) for graph in recent if is_dated)
         plain = [(whole, Reduction.SUM), (whole, Reduction.AVG)]
         if is_dated:
-            plain = [*((graph, Reduction.SUM) for graph in recent[:1]), *plain[::-1], (whole, Reduction.LATEST)]
-            plain += [(graph, Reduction.AVG) for graph in recent[1:]]
+            plain = [(graph, each) for graph in recent[:1] for each in (Reduction.AVG, Reduction.SUM)]
+            plain += [(graph, Reduction.AVG) for graph in (whole, *recent[1:])]
+            plain += [(whole, Reduction.LATEST), (whole, Reduction.SUM)]
         numbers = reach.measures + reach.lookups
         few = reach.measures + reach.lookups[:3] if len(reach.measures) <= 6 else []
         common = list(self._tests(reach, _FIRST_CATEGORIES, ()))
+        basics = (Aggregate(graph, each, value) for graph, each in plain for value in self._for(each, reach.measures))
         yield from in_turn(
-            (Aggregate(graph, each, value) for graph, each in plain for value in self._for(each, reach.measures)),
+            *[basics] * (_DATED_TURNS if is_dated else 1),
             (self._count(whole, test) for test in common),
             in_turn(
                 (Aggregate(whole, Reduction.AVG, value) for value in reach.lookups),
