@@ -7,12 +7,14 @@ import pytest
 from pytest import approx
 
 from murena.learn import assessment
+from murena.learn.drift import drift_along
 from murena.learn.ensembles import Ensemble, blended, boost, one_line
 from murena.learn.entropy import Entropy, class_counts, entropy
 from murena.learn.grower import grow
 from murena.learn.hierarchy import Hierarchy
 from murena.learn.regression import learn_tree, line_fit
 from murena.learn.robust import learn_robust_tree
+from murena.learn.screening import broad_ranking
 from murena.learn.trust import with_trust
 from tests.learning import others, predicted, rows_of
 from tests.test_hierarchy import DEVICES, ONE_ROOT
@@ -73,7 +75,7 @@ def test_boosting_beats_one_tree_on_a_sum_of_curves(chance):
 
 
 @pytest.mark.parametrize("most", [1, 4, 200])
-def test_the_folds_boosters_are_averaged_or_grown_anew_within_the_limit(chance, most):
+def test_boosted_trees_fit_within_any_limit(chance, most):
     x = chance.uniform(-3, 3, 400)
     rows = rows_of([x], np.abs(x) + 0.3 * chance.normal(size=400))
     ensemble = boost(rows, 5, most, "squared", None, 1, None)
@@ -93,11 +95,38 @@ def test_a_blend_leans_on_the_line_where_many_weak_effects_add_up(chance):
     def error(ensemble):
         return rmse(sum(new.predict(fit.pieces) for fit in ensemble.fits)[:, 0] - new.table[:, -1])
 
-    assert (
-        error(blended([boosted, tree, line], rows, "squared", may_drift=False))
-        < 1.1 * error(line)
-        < 0.8 * error(boosted)
-    )
+    assert error(blended([boosted, tree, line], rows, "squared", 1.0)) < 1.15 * error(line) < 0.8 * error(boosted)
+
+
+def test_a_blend_keeps_to_its_first_member_unless_another_is_clearly_better(chance):
+    truth, noise = chance.normal(size=(2, 500))
+    rows = rows_of([truth], truth)
+    fits = one_line(rows, 5, "squared").fits
+
+    def error_of_blend(first, flattery):
+        members = [Ensemble(fits, rows.table[:, -1:] + 0.1 * size * noise[:, None]) for size in (first, 1.0)]
+        return rmse(blended(members, rows, "squared", flattery).held_out[:, 0] - rows.table[:, -1]) / rmse(0.1 * noise)
+
+    assert error_of_blend(1.015, 1.0) == approx(1.015) and error_of_blend(1.05, 1.1) == approx(1.05)
+    assert error_of_blend(1.05, 1.0) < 1.021 and error_of_blend(2.0, 1.5) == approx(1.0)
+
+
+def test_the_broad_ranking_keeps_all_witnesses_of_a_cause_but_no_copy(chance):
+    cause = chance.normal(size=1000)
+    witnesses, idle = cause + 0.5 * chance.normal(size=(5, 1000)), chance.normal(size=(20, 1000))
+    rows = rows_of([*witnesses, 3 * witnesses[0], *idle], cause + chance.normal(size=1000))
+    ranked = broad_ranking(rows, 10)
+    assert len(ranked) == 10 and {1, 2, 3, 4} < set(ranked[:5]) and len({0, 5} & set(ranked)) == 1
+    doubted = rows.redesigned(with_trust(rows, line_fit(rows), np.where(np.arange(26) == 2, 0.8, 1.0), 0.0, []))
+    assert broad_ranking(doubted, 10)[4] == 2
+
+
+def test_telling_the_time_pays_a_toll_only_where_the_level_wanders(chance):
+    day = np.arange(3000) // 10
+    values, noise = [day, day + 50 * chance.normal(size=3000), chance.normal(size=3000)], chance.normal(size=3000)
+    rising, wandering = (drift_along(rows_of(values, level + noise), 0) for level in (day / 100, np.sin(day / 20)))
+    assert rising.trends == approx([np.corrcoef(day, each)[0, 1] ** 2 for each in values], abs=0.01)
+    assert not rising.tolls.any() and (wandering.tolls > 0).tolist() == [True, True, False]
 
 
 def test_absolute_loss_finds_the_median_and_squared_loss_the_mean(chance):

@@ -12,21 +12,24 @@ from murena.learn.smoti import Rules, Smoti
 from murena.learn.sums import Piece, best_first, ints
 
 RULES = Rules(
-    step_charge=1.0, least_cases=0.0, split_charge=0.0, least_gain=0.0, least_leaf=4.0, most_steps=8,
+    step_charge=3.0, least_cases=0.0, split_charge=0.0, least_gain=0.0, least_leaf=2.0, most_steps=8,
     child_lines=2, line_shortlist=4, split_shortlist=2, look_ahead=0, tried_cuts=16,
 )  # fmt: skip
 # A class tree's weights gather on a few hard rows, which lines overfit and small leaves can isolate.
-CLASS_RULES = replace(RULES, step_charge=6.0, least_leaf=2.0, most_steps=2)
+CLASS_RULES = replace(RULES, step_charge=6.0, most_steps=2)
 ROW_SHARE = 0.75
-VARIABLE_SHARE, FEWEST_VARIABLES, MOST_VARIABLES = 0.6, 6, 36
+VARIABLE_SHARE, FEWEST_VARIABLES, MOST_VARIABLES = 0.6, 6, 60
 LINES, FEWEST_LINES, SLOPES = 16, 4, 36
 """Regressors that one tree may use: fewer with many classes, each of which has its own slope on each."""
-RIDGE, CLASS_RIDGE = 12.0, 4.0
-FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 12, 24, 100
+LEAST_RIDGE, MOST_RIDGE, ROWS_A_RIDGE, CLASS_RIDGE = 6.0, 100.0, 250, 4.0
+FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 16, 24, 100
+FEWEST_CUTS, ROWS_A_CUT = 2, 300
 _ROWS_A_CHARGE, _MOST_CHARGE = 2000, 10.0
 _LARGE = 200_000  # values times outputs, above which a narrower look at each node does as well
 _GUIDE_TREES = 16
 _MOST_CLASSES_FOR_LINES = 12
+_SHARPNESS = 0.2  # of the typical error: under absolute loss, smaller errors count as squares
+_MEDIAN_STRIDE = 2.0  # a fit that is weighted by inverse errors stops well short of the median
 _GREATEST_PULL = 4.0  # in log-odds: a badly predicted row must not decide a tree by itself
 
 
@@ -39,14 +42,15 @@ class Booster:
         self._variables, self._columns = ints(variables), ints(rows.design.columns_of(variables))
         self._rows, self._train, self._loss, self._rate = rows, train, loss, rate
         self._random = np.random.default_rng(seed)
-        rules, self._ridge = (CLASS_RULES, CLASS_RIDGE) if rows.design.classes else (RULES, RIDGE)
+        rules, self._ridge = CLASS_RULES, CLASS_RIDGE
+        if not rows.design.classes:
+            rules = replace(RULES, tried_cuts=int(np.clip(len(train) // ROWS_A_CUT, FEWEST_CUTS, RULES.tried_cuts)))
+            self._ridge = float(np.clip(len(train) / ROWS_A_RIDGE, LEAST_RIDGE, MOST_RIDGE))
         # Among many rows, a step that barely passes the test changes nothing, and would cost time in every query.
         charge = max(rules.step_charge, min(len(train) / _ROWS_A_CHARGE, _MOST_CHARGE))
         self._rules = replace(rules, step_charge=charge)
-        if len(train) * len(variables) * len(rows.design.outputs) > _LARGE:
+        if len(train) * min(len(variables), MOST_VARIABLES) * len(rows.design.outputs) > _LARGE:
             self._rules = replace(self._rules, line_shortlist=2, split_shortlist=1, child_lines=1)
-        # Small steps on a lucky variable do little harm, and the held-out rows say when to stop.
-        self._design = replace(rows.design, variables=tuple(replace(each, luck=0.0) for each in rows.design.variables))
         self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
         self._truth = rows.table[:, rows.design.first_output :]
         known = self._truth[train]
@@ -68,7 +72,7 @@ class Booster:
 
     def add_tree(self) -> None:
         """Each tree works on a compact copy of some rows and a few regressors."""
-        every, design = self._rows, self._design
+        every, design = self._rows, self._rows.design
         size = max(int(ROW_SHARE * len(self._train)), 1)
         rows = np.sort(self._random.choice(self._train, size, replace=False))
         response, weights = self._response(rows)
@@ -96,15 +100,16 @@ class Booster:
         residuals = truth - scores
         if self._loss == "squared":
             return residuals, np.ones(len(rows))
-        typical = float(np.median(np.abs(residuals))) or float(np.abs(residuals).mean())
-        return 1.5 * typical * np.clip(residuals / (0.1 * typical + 1e-300), -1, 1), np.ones(len(rows))
+        sizes = np.abs(residuals[:, 0])
+        floor = _SHARPNESS * (float(np.median(sizes)) or float(sizes.mean()) or 1.0)
+        return _MEDIAN_STRIDE * residuals, floor / np.maximum(sizes, floor)
 
     def _lines(self, rows: Ints, pulls: Floats) -> list[int]:
         """The few regressors that this tree may use: the likeliest of a random share."""
         if self._rows.design.classes > _MOST_CLASSES_FOR_LINES:
             return []
         columns = self._some(self._columns)
-        most = int(np.clip(SLOPES // len(self._design.outputs), FEWEST_LINES, LINES))
+        most = int(np.clip(SLOPES // len(self._rows.design.outputs), FEWEST_LINES, LINES))
         if len(columns) > most:
             some = slice(None, None, 1 + len(rows) // 2000)
             block = self._rows.block(rows[some].copy(), columns)

@@ -21,11 +21,14 @@ PACE, CLASS_PACE = 2.6, 4.0
 PATIENCE = 2.0
 """Trees without a gain after which the search ends, times the learning rate."""
 CLASS_TOLERANCE = 1.03
-SMOOTH = 40
-"""Where fewer trees would do, as many as these take smaller steps."""
+MOST_RATE, HASTE = 0.6, 2.0
+MORE = 1.5
+"""All rows bear this many times the steps that a part of them did."""
+SMOOTH, SMOOTHEST, _SMOOTH_ROWS = 40, 300, 300_000
+"""Where fewer trees would do, as many as these take smaller steps: more on a small table, where they cost little."""
 _RIDGES = 4.0 ** np.arange(7)
 _SHARES = 10  # a blend is made of tenths
-_DRIFT = 1.005  # of the least error on the latest rows: a blend within it is as good
+_AS_GOOD, _AS_GOOD_AT_MOST = 1.02, 1.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,24 +52,25 @@ def boost(
     seed: int,
     expired: Callable[[], bool] | None,
 ) -> Ensemble:
-    """Boost on each training part until its held-out rows stop gaining.
+    """Boost on each training part until its held-out rows stop gaining, and then as far on all rows.
 
-    If all parts' trees together are few enough, their mean is the result. Otherwise they are grown anew on all rows.
+    For classes, if all parts' trees together are few enough, their mean is the result instead.
     Under a time limit, which `expired` watches, no more are grown than the held-out rows asked for.
     """
     variables, is_class = range(len(rows.design.variables)), bool(rows.design.classes)
-    rate = min((CLASS_PACE if is_class else PACE) / math.sqrt(most), 0.6)
-    parts = held_out_parts(folds)
+    rate = min((CLASS_PACE if is_class else PACE) / math.sqrt(most), MOST_RATE)
+    # A trial only has to tell how far to go, which longer steps do sooner.
+    haste = 1.0 if is_class else min(HASTE, MOST_RATE / rate)
     trials = [
-        (Booster(rows, train, variables, loss, rate, leaves, seed + number), rows.rows((part,)))
-        for number, part in enumerate(parts)
+        (Booster(rows, train, variables, loss, rate * haste, leaves, seed + number), rows.rows((part,)))
+        for number, part in enumerate(held_out_parts(folds))
         if len(train := rows.rows((part.opposite(),)))
     ]
     held_out = np.full((len(rows.table), len(rows.design.outputs)), np.nan)
     # Answers go on improving while probabilities only hold their level, so classes keep the last count that is as good.
     best, lowest, least, tolerance = 1, 1, np.inf, CLASS_TOLERANCE if is_class else 1.0
     # Classes have all but settled by then, and their trees are the costliest to grow.
-    limit = most // len(trials) if is_class and most >= SMOOTH * len(trials) else most
+    limit = most // len(trials) if is_class and most >= SMOOTH * len(trials) else math.ceil(most / haste)
     for count in range(1, limit + 1):
         for booster, _ in trials:
             booster.add_tree()
@@ -77,13 +81,14 @@ def boost(
                 held_out[test] = booster.scores[test]
         if total < least * (1 - 1e-3):
             lowest, least = count, total
-        if (count - lowest) * rate >= PATIENCE * (1 + is_class) or (expired and expired()):
+        if (count - lowest) * rate * haste >= PATIENCE * (1 + is_class) or (expired and expired()):
             break
-    if len(trials) > 1 and best * len(trials) <= most:
+    if is_class and len(trials) > 1 and best * len(trials) <= most:
         return Ensemble([fit.scaled(1 / len(trials)) for each, _ in trials for fit in each.fits[:best]], held_out)
-    needed = 1.1 * best  # more rows bear more trees
-    count = best if expired else min(max(round(needed), SMOOTH), most)
-    final = Booster(rows, rows.rows(()), variables, loss, rate * min(needed / count, 1), leaves, seed)
+    needed = MORE * best * haste
+    smooth = SMOOTH if is_class else np.clip(_SMOOTH_ROWS // len(rows.table), SMOOTH, SMOOTHEST)
+    count = best if expired else min(max(round(needed), smooth), most)
+    final = Booster(rows, rows.rows(()), variables, loss, rate * min(needed / count, haste), leaves, seed)
     for _ in range(count):
         final.add_tree()
     return Ensemble(final.fits, held_out)
@@ -106,19 +111,17 @@ def one_line(rows: MemoryRows, folds: int, loss: str) -> Ensemble:
     return Ensemble([line((), whole).fit(_RIDGES[best])], held_out[best])
 
 
-def blended(members: Sequence[Ensemble], rows: MemoryRows, loss: str, *, may_drift: bool) -> Ensemble:
-    """Their weighted mean, with the weights that suit the held-out rows best.
+def blended(members: Sequence[Ensemble], rows: MemoryRows, loss: str, flattery: float) -> Ensemble:
+    """Their weighted mean, with as much of the first as leaves the held-out error about as good as the least.
 
-    What suits the latest rows may not suit later ones. There a shift of level, which the final fit will have seen,
-    does not count, and the most even of the good mixes is taken.
+    Held-out rows see boosted trees only in haste. Where they helped to pick the features, they also flatter a line.
     """
     predictions = np.hstack([member.held_out for member in members])
     tenths = [each for each in product(range(_SHARES + 1), repeat=len(members)) if sum(each) == _SHARES]
     mixes = np.array(tenths) / _SHARES
-    shifts = np.nanmean(rows.table[:, -1:] - predictions, axis=0) if may_drift else 0.0
-    errors = _errors((predictions + shifts) @ mixes.T, rows, loss)
-    good = mixes[errors <= errors.min() * (_DRIFT if may_drift else 1)]
-    shares = good[np.argmin((good**2).sum(axis=1))]
+    errors = _errors(predictions @ mixes.T, rows, loss)
+    good = np.flatnonzero(errors <= errors.min() * min(_AS_GOOD * flattery, _AS_GOOD_AT_MOST))
+    shares = mixes[min(good, key=lambda mix: (-mixes[mix, 0], errors[mix]))]
     fits = [fit.scaled(share) for member, share in zip(members, shares, strict=True) for fit in member.fits if share]
     return Ensemble(fits, predictions @ shares[:, None])
 

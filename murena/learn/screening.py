@@ -7,9 +7,11 @@ import numpy as np
 from murena.learn.design import Floats
 from murena.learn.regression import Learnt
 from murena.learn.smoti import step_gains
-from murena.learn.sums import Gram, Histogram, Piece, Source, ints
+from murena.learn.sums import Gram, Histogram, Piece, Source, best_first, ints
 
 _LOCAL_CHARGE = 7.0  # for picking a branch as well as a variable
+_BROAD_RIDGE, _BROAD_DOUBT = 3.0, 8  # in a regressor's own variances, and the power of its trust that divides them
+_COPY = 0.995  # a correlation
 
 
 def scores(source: Source, guide: Learnt, variables: Sequence[int]) -> Floats:
@@ -59,6 +61,29 @@ def scores(source: Source, guide: Learnt, variables: Sequence[int]) -> Floats:
     place_of = {variable: place for place, variable in enumerate(variables)}
     np.maximum.at(steps, ints([place_of[owner] for owner in owners]), lines)
     return np.maximum(steps, 0.0) / noise
+
+
+def broad_ranking(source: Source, most: int) -> list[int]:
+    """The variables with the steepest slopes in one heavily shrunk line on them all, the simple ones shrunk least.
+
+    Variables that say much the same share a slope and all rank well, where a tree would take only the luckiest.
+    """
+    design, outputs = source.design, len(source.design.outputs)
+    lines = [column for column, each in enumerate(design.regressors, 1) if each.input.form in ("value", "capped")]
+    owners = [design.variable_of(column) for column in lines]
+    (gram,) = source.sums([Gram((), ints([0, *lines, *design.outputs]))])
+    centred = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0]
+    sizes = np.sqrt(np.maximum(centred.diagonal(), 1e-9 * gram[0, 0]))
+    correlations = centred / np.outer(sizes, sizes)
+    among, ridges = correlations[:-outputs, :-outputs], _BROAD_RIDGE / design.trust[owners] ** _BROAD_DOUBT
+    slopes = np.linalg.solve(among + np.diag(ridges), correlations[:-outputs, -outputs:])
+    found: list[int] = []
+    is_copy = np.zeros(len(lines), bool)
+    for place in best_first((slopes**2).sum(axis=1)):
+        if not is_copy[place] and owners[place] not in found:
+            found.append(owners[place])
+            is_copy |= np.abs(among[place]) > _COPY
+    return found[:most]
 
 
 def _residual(piece: Piece, used: list[int], outputs: int) -> Floats:

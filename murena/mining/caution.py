@@ -1,20 +1,24 @@
 """Features that were picked from many, or whose rows share their luck, must gain more to be believed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from murena.learn.design import Floats
+from murena.learn.drift import Drift, drift_along
 from murena.learn.regression import line_fit
 from murena.learn.sums import Piece, Rows
 from murena.learn.trust import with_trust
-from murena.model.features import Feature, Ratio, Reading, Reduction, Value, aggregates_of
+from murena.model.features import Feature, Ratio, Reading, Reduction, Ref, Value, aggregates_of
+from murena.model.schema import Column
 
 R = TypeVar("R", bound=Rows)
 
 _CONDITION, _ODD_CONDITION, _RATIO, _DETAIL, _ARC = 0.12, 0.12, 0.09, 0.018, 0.012
 _PRODUCT = 0.1
+_MOST_TREND = 0.9  # an aggregate that is all but a date can still be found
 _CALENDAR = (Reading.MONTH, Reading.DAY, Reading.WEEKDAY, Reading.HOUR)
 
 
@@ -35,7 +39,11 @@ def complexity(feature: Feature) -> float:
 
 
 def cautious(
-    rows: R, features: Sequence[Feature], pieces: Sequence[Piece] | None = None, tolls: Floats | float = 0.0
+    rows: R,
+    features: Sequence[Feature],
+    as_of: Column | None,
+    pieces: Sequence[Piece] | None = None,
+    tolls: Floats | float = 0.0,
 ) -> R:
     """The same rows, with each variable's trust set. `pieces` give a residual; by default a few lines do.
 
@@ -43,7 +51,23 @@ def cautious(
     """
     priors = 1 / (1 + np.array([complexity(feature) for feature in features]))
     dates = [number for number, feature in enumerate(features) if _is_own_date(feature)][:2]
+    # The date itself says more plainly what an aggregate that rises with it would.
+    is_aggregate = np.array([not isinstance(feature, Value) for feature in features])
+    priors *= 1 - is_aggregate * np.minimum(_drift(rows, features, as_of).trends, _MOST_TREND)
     return rows.redesigned(with_trust(rows, pieces or line_fit(rows), priors, tolls, dates))
+
+
+def for_boosting(rows: R, features: Sequence[Feature], as_of: Column | None) -> R:
+    """Small steps on a lucky variable do little harm, and held-out rows say when to stop. Only drift is beyond them."""
+    tolls = zip(rows.design.variables, _drift(rows, features, as_of).tolls.tolist(), strict=True)
+    return rows.redesigned(replace(rows.design, variables=tuple(replace(each, luck=toll) for each, toll in tolls)))
+
+
+def _drift(rows: Rows, features: Sequence[Feature], as_of: Column | None) -> Drift:
+    clock = Value(Reading.NUMBER, (Ref((), as_of),)) if as_of else None
+    if clock not in features:
+        return Drift(np.zeros(len(features)), np.zeros(len(features)))
+    return drift_along(rows, features.index(clock))
 
 
 def _is_own_date(feature: Feature) -> bool:

@@ -15,6 +15,7 @@ from murena.learn.memory import MemoryRows
 from murena.learn.regression import Learnt, flattery, learn_tree, refit
 from murena.learn.robust import learn_robust_tree, robust_refit
 from murena.learn.sums import Piece, Rows, Source, held_out_parts, ints, totals
+from murena.mining.caution import for_boosting
 from murena.mining.recipe import Recipe
 from murena.mining.residuals import ResidualViews
 from murena.mining.server_rows import ServerRows
@@ -95,12 +96,13 @@ class Learner:
         if others and options.trees > 2:
             others.append(ensembles.one_line(rows, self._folds, options.loss))
         most = options.trees - len(others)
+        lenient = for_boosting(rows, self.recipe.features, self.recipe.population.training.scope.as_of)
         ensemble = ensembles.boost(
-            rows, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired
+            lenient, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired
         )
+        factor = flattery(others[0].fits[0].root, rows.design) if others else 1.0
         if others:
-            may_drift = self.recipe.population.training.folds.since is not None
-            ensemble = ensembles.blended([ensemble, *others], rows, options.loss, may_drift=may_drift)
+            ensemble = ensembles.blended([ensemble, *others], rows, options.loss, factor)
         exporter = Exporter(rows.design)
         trees = tuple(
             exporter.model_tree(fit, rows.within(rows.rows(())), local_ranges=False, recount=True, adds=number > 0)
@@ -108,7 +110,7 @@ class Learner:
         )
         if hierarchy is None:
             errors = rows.errors_of(ensemble.held_out[:, 0], self._scaled_bounds(), assessment.error_edges())
-            return self._regression(exporter, trees, errors, flattery(others[0].fits[0].root, rows.design), rows)
+            return self._regression(exporter, trees, errors, factor, rows)
         seen = ~np.isnan(ensemble.held_out[:, 0])
         pairs = zip(softmax(ensemble.held_out[seen]), rows.table[seen, rows.design.first_output :], strict=True)
         return self._assemble(exporter, trees, self._class_validation(list(pairs), hierarchy), rows)

@@ -100,7 +100,7 @@ class Run:
                 plain, screened = self._search(relay)
             self._features = plain + screened
             with phase("features"):
-                rows = cautious(self._sample(relay), self._features)
+                rows = cautious(self._sample(relay), self._features, self.survey.scope.as_of)
         if self.population.training.folds.count > 1:  # a single held-out part is hidden from the search
             rows = rows.redesigned(rows.design.screened_from(len(plain)))
         return Recipe(self.population, tuple(self._features), rows.design), rows

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -25,7 +26,7 @@ PRICE = 0.02
 """The share of the residual that a feature must remove for each nominal second that it adds on all rows."""
 _SECONDS_A_ROW = 30e-6  # on a table large enough to take longer than a second anyway, the unit of time grows with it
 _FREE_SECONDS, _SPARE_SECONDS = 0.04, 0.25  # for one feature that is not in use, and for all such
-_RESERVE, _FORMER, _ADMITTED, _PASSES, _STANDOUTS = 100, 80, 24, 3, 8
+_RESERVE, _FORMER, _BROAD, _ADMITTED, _PASSES, _STANDOUTS = 100, 80, 200, 24, 3, 8
 GUIDE_CHARGE, GUIDE_LEAVES = 8.0, 6
 GUIDE_RULES = replace(
     RULES,
@@ -42,13 +43,15 @@ GUIDE_RULES = replace(
 
 class Shortlist:
     def __init__(self, survey: Survey, costs: Costs) -> None:
-        self._options, self._costs = survey.options, costs
+        self._options, self._as_of, self._costs = survey.options, survey.scope.as_of, costs
         self._second = max(1.0, survey.rows * _SECONDS_A_ROW) * (3 if survey.options.trees > 1 else 1)
         self.used: list[Feature] = []
         """By the current tree, most useful first."""
         self.tested: list[Feature] = []
         self.unexplained = 1.0
         self._former: list[Feature] = []
+        self._broad: list[Feature] = []
+        """For an ensemble, which gains from many features that say much the same."""
         self._reserve: dict[Feature, float] = {}
         """The best of the others, with their scores against the tree's residual."""
 
@@ -58,9 +61,8 @@ class Shortlist:
     def pool(self) -> list[Feature]:
         """Those in use, then the likeliest others that add next to nothing to the work."""
         budget = self._paid(self.used, self._costs.of(self.used) + _SPARE_SECONDS * self._second)
-        cheap = (
-            each for each in in_turn(self._former, self._reserve) if budget.price(each) < _FREE_SECONDS * self._second
-        )
+        others = chain(self._broad, in_turn(self._former, self._reserve))
+        cheap = (each for each in others if budget.price(each) < _FREE_SECONDS * self._second)
         spare = list(filter(budget.admits, cheap))
         # A tree that tests a count against zero gains nothing from the existence, but reads better with it.
         counts = [each for each in self.tested if isinstance(each, Aggregate) and each.reduction is Reduction.COUNT]
@@ -70,9 +72,9 @@ class Shortlist:
 
     def screen(self, sampler: Sampler, batch: Sequence[Feature], *, boosted: bool) -> None:
         """Let the best candidates into the tree, a few at a time, since each changes the residual for the rest."""
-        features = list(dict.fromkeys([*self.used, *self._former, *self._reserve, *batch]))
-        with sampler.source(features) as rows:
-            used, former = list(range(len(self.used))), []
+        features = list(dict.fromkeys([*self.used, *self._former, *self._reserve, *self._broad, *batch]))
+        with sampler.source(features) as sample:
+            rows, used, former = sample, list(range(len(self.used))), []
             if boosted and isinstance(rows, MemoryRows):
                 rows, used = residual_rows(rows, range(len(features) - len(batch)), self._options.seed), []
             guide = _guide(rows, used)
@@ -88,6 +90,10 @@ class Shortlist:
                 before, used = used, _by_gain(rows, guide)
                 if set(used) <= set(before):
                     break
+            if self._options.trees > 1:
+                self._broad = [
+                    features[each] for each in screening.broad_ranking(sample.redesigned(judged.design), _BROAD)
+                ]
         earlier = dict.fromkeys([*self.used, *(features[each] for each in reversed(former)), *self._former])
         if not boosted:
             self.used, self.unexplained = [], guide.noise
@@ -115,7 +121,9 @@ class Shortlist:
         """Beside the usual caution, each feature must earn the time that it adds to every run and every query."""
         paid = self._paid(used)
         prices: Floats = np.array([paid.price(feature) for feature in features])
-        return cautious(rows, features, guide.fit.pieces, PRICE * guide.fit.root.count * prices / self._second)
+        return cautious(
+            rows, features, self._as_of, guide.fit.pieces, PRICE * guide.fit.root.count * prices / self._second
+        )
 
 
 def _guide(source: Source, variables: Sequence[int]) -> Learnt:
