@@ -50,7 +50,9 @@ class Booster:
         charge = max(rules.step_charge, min(len(train) / _ROWS_A_CHARGE, _MOST_CHARGE))
         self._rules = replace(rules, step_charge=charge)
         if len(train) * min(len(variables), MOST_VARIABLES) * len(rows.design.outputs) > _LARGE:
-            self._rules = replace(self._rules, line_shortlist=2, split_shortlist=1, child_lines=1)
+            self._rules = replace(
+                self._rules, line_shortlist=2, split_shortlist=1, child_lines=1, most_steps=min(rules.most_steps, 3)
+            )
         self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
         self._truth = rows.table[:, rows.design.first_output :]
         known = self._truth[train]

@@ -22,9 +22,9 @@ PATIENCE = 2.0
 """Trees without a gain after which the search ends, times the learning rate."""
 CLASS_TOLERANCE = 1.03
 MOST_RATE, HASTE = 0.6, 2.0
-MORE = 1.5
-"""All rows bear this many times the steps that a part of them did."""
-SMOOTH, SMOOTHEST, _SMOOTH_ROWS = 40, 300, 300_000
+FURTHER, CLASS_FURTHER = 1.5, 1.1
+"""More rows, and shorter steps, bear going this many times as far as the trials did."""
+SMOOTH, _SMOOTH_ROWS = 40, 300_000
 """Where fewer trees would do, as many as these take smaller steps: more on a small table, where they cost little."""
 _RIDGES = 4.0 ** np.arange(7)
 _SHARES = 10  # a blend is made of tenths
@@ -85,10 +85,10 @@ def boost(
             break
     if is_class and len(trials) > 1 and best * len(trials) <= most:
         return Ensemble([fit.scaled(1 / len(trials)) for each, _ in trials for fit in each.fits[:best]], held_out)
-    needed = MORE * best * haste
-    smooth = SMOOTH if is_class else np.clip(_SMOOTH_ROWS // len(rows.table), SMOOTH, SMOOTHEST)
-    count = best if expired else min(max(round(needed), smooth), most)
-    final = Booster(rows, rows.rows(()), variables, loss, rate * min(needed / count, haste), leaves, seed)
+    smooth = SMOOTH if is_class else max(_SMOOTH_ROWS // len(rows.table), SMOOTH)
+    count = best if expired else min(max(round(best * haste), smooth), most)
+    stride = min((CLASS_FURTHER if is_class else FURTHER) * best / count, 1)
+    final = Booster(rows, rows.rows(()), variables, loss, rate * haste * stride, leaves, seed)
     for _ in range(count):
         final.add_tree()
     return Ensemble(final.fits, held_out)
