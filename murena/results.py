@@ -159,6 +159,8 @@ class Share:
     term: str
     share: float
     value: float | str | None = None
+    shown: str = ""
+    """The value for people: a date as a date, and NULL as null."""
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,10 @@ def test_when_time_runs_out_a_model_is_stored_and_the_output_says_so(db, mine):
     assert "time limit" not in " ".join(mine(time_limit=1e6).notes)
 
 
+def test_a_time_limit_that_is_far_off_changes_no_ensemble(mine):
+    assert mine(trees=12, time_limit=1e6).model.trees == mine(trees=12).model.trees
+
+
 @pytest.mark.parametrize(
     "leak",
     [

@@ -192,3 +192,14 @@ def test_data_frames(shop):
     assert shares.to_dict() == pytest.approx(frame["prediction"].to_dict())
     assert client.features("m").to_pandas().shape == (300, 1 + len(models.FEATURES))
     assert "Income" in client.model("m")._repr_html_() and "Income" in str(client.model("m"))
+
+
+def test_explain_shows_a_date_as_a_date_and_null_as_null(db):
+    db.sql("""
+        create table cask (id int primary key, filled date, worth float8);
+        insert into cask select i, date '2020-01-01' + i, 900 - i from generate_series(1, 200) i;
+        insert into cask values (0, null, null)""")
+    client = murena.connect(db.url)
+    client.mine(target="cask.worth", name="m")
+    shown = [{each.term: each.shown for each in client.explain("m", key).shares}["filled"] for key in (3, 0)]
+    assert shown == ["2020-01-04", "null"]

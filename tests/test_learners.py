@@ -69,7 +69,7 @@ def test_boosting_beats_one_tree_on_a_sum_of_curves(chance):
     truth = np.sin(1.5 * values).sum(axis=0)
     rows = rows_of(values[:, :2000], truth[:2000] + 0.2 * chance.normal(size=2000))
     new = others(rows, values[:, 2000:], truth[2000:])
-    fits = boost(rows, 1, 60, "squared", None, 1, None).fits
+    fits = boost(rows, 1, 60, "squared", None, 1, lambda _: False).fits
     boosted = rmse(sum(new.predict(fit.pieces) for fit in fits)[:, 0] - new.table[:, -1])
     assert boosted < 0.7 * rmse(new.predict(learn_tree(rows, 1, None).fit.pieces)[:, 0] - new.table[:, -1])
 
@@ -78,7 +78,7 @@ def test_boosting_beats_one_tree_on_a_sum_of_curves(chance):
 def test_boosted_trees_fit_within_any_limit(chance, most):
     x = chance.uniform(-3, 3, 400)
     rows = rows_of([x], np.abs(x) + 0.3 * chance.normal(size=400))
-    ensemble = boost(rows, 5, most, "squared", None, 1, None)
+    ensemble = boost(rows, 5, most, "squared", None, 1, lambda _: False)
     errors = sum(rows.predict(fit.pieces) for fit in ensemble.fits)[:, 0] - rows.table[:, -1]
     assert len(ensemble.fits) <= most and abs(errors.mean()) < 0.05 and not np.isnan(ensemble.held_out).any()
     assert rmse(errors) * rows.design.scale < (0.35 if most > 1 else 0.6)
@@ -90,7 +90,7 @@ def test_a_blend_leans_on_the_line_where_many_weak_effects_add_up(chance):
     rows = rows_of(values[:, :400], truth[:400] + 4 * chance.normal(size=400))
     new = others(rows, values[:, 400:], truth[400:])
     line, tree = one_line(rows, 5, "squared"), Ensemble.of(learn_tree(rows, 5, None), rows)
-    boosted = boost(rows, 5, 30, "squared", None, 1, None)
+    boosted = boost(rows, 5, 30, "squared", None, 1, lambda _: False)
 
     def error(ensemble):
         return rmse(sum(new.predict(fit.pieces) for fit in ensemble.fits)[:, 0] - new.table[:, -1])
@@ -126,6 +126,8 @@ def test_telling_the_time_pays_a_toll_only_where_the_level_wanders(chance):
     values, noise = [day, day + 50 * chance.normal(size=3000), chance.normal(size=3000)], chance.normal(size=3000)
     rising, wandering = (drift_along(rows_of(values, level + noise), 0) for level in (day / 100, np.sin(day / 20)))
     assert rising.trends == approx([np.corrcoef(day, each)[0, 1] ** 2 for each in values], abs=0.01)
+    undated = [np.where(np.arange(3000) % 3, day, np.nan), *values[1:]]
+    assert not drift_along(rows_of(undated, day / 100 + noise), 0).tolls.any()
     assert not rising.tolls.any() and (wandering.tolls > 0).tolist() == [True, True, False]
 
 
@@ -137,7 +139,7 @@ def test_absolute_loss_finds_the_median_and_squared_loss_the_mean(chance):
     assert np.mean(predicted(rows, learn_tree(rows, 1, None).fit.pieces) - line) == approx(mean, abs=0.15)
     one = one_line(rows_of([x], x + noise), 1, "absolute").fits[0].pieces
     assert np.mean(predicted(rows_of([x], x + noise), one) - x) == approx(median, abs=0.1)
-    outputs = sum(rows.predict(fit.pieces) for fit in boost(rows, 1, 40, "absolute", None, 1, None).fits)
+    outputs = sum(rows.predict(fit.pieces) for fit in boost(rows, 1, 40, "absolute", None, 1, lambda _: False).fits)
     assert np.mean(rows.table[:, -1] < outputs[:, 0]) == approx(0.5, abs=0.04)
 
 

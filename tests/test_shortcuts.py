@@ -66,6 +66,7 @@ def test_a_related_row_reaches_the_row_that_its_two_parents_pick(db):
     client.mine(target="buyer.worth", name="m")
     assert "sum(tariff[same item_id, region_id].fee) via parcel" in client.show("m")
     assert worst_miss(db, "buyer", "worth") < 0.05
+    assert "tariff.fee" in client.explain("m", 1).related[0].columns
 
 
 def test_a_shortcut_survives_export_and_update_follows_its_rows(db, tmp_path):
@@ -105,3 +106,34 @@ def test_no_shortcut_repeats_a_declared_foreign_key_or_multiplies_related_rows(d
     assert "parcel > tariff[same item_id, region_id]" in paths(db, "buyer.worth")
     db.sql("insert into tariff select * from tariff")
     assert not any("parcel > tariff[same" in path for path in paths(db, "buyer.worth"))
+
+
+def test_a_table_that_only_a_shortcut_reaches_does_not_set_the_as_of_time(db):
+    db.sql(ORDERS)
+    db.sql("""
+        insert into region select generate_series(21, 100);
+        insert into item select generate_series(51, 100);
+        insert into tariff select region.id, item.id, 1 from region, item on conflict do nothing;
+        alter table tariff add set_on date default '2020-01-01';
+        alter table buyer add joined date default '2021-01-01', add approved date default '2021-02-01'""")
+    found = murena.connect(db.url).schema(target="buyer.worth")
+    assert [each.path for each in found.paths if "tariff" in each.path] == ["parcel > tariff[same item_id, region_id]"]
+    assert found.as_of is None and "Undecided" not in " ".join(found.time)
+
+
+def test_shortcuts_to_the_target_table_need_a_time_and_crowd_out_no_other(db):
+    db.sql(STORES)
+    for parent in ("a", "b", "c"):
+        db.sql(f"create table {parent} as select generate_series(1, 99) id; alter table {parent} add primary key (id)")
+        db.sql(f"alter table plan add {parent}_id int default 1 references {parent}")
+    timed, timeless = (paths(db, "plan.need", as_of=as_of) for as_of in ("plan.day", "none"))
+    assert [path for path in timeless if "[same" in path] == ["sale[same item_id, shop_id as store]"]
+    assert sum(path.startswith("plan[same") for path in timed) == 4
+
+
+def test_crossed_columns_are_named_even_where_they_are_the_key(db):
+    db.sql("""
+        create table port (id int primary key);
+        create table route (src int references port, dst int references port, y float8, primary key (src, dst));
+        create table flight (id int primary key, src int references port, dst int references port)""")
+    assert "flight[same src as dst, dst as src]" in paths(db, "route.y")

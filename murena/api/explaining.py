@@ -49,7 +49,8 @@ def explain(session: Session, stored: Stored, key: Sequence[str], most_rows: int
     route: Route = next((node.route for _, node in model.nodes() if node.number == answer["leaf"]), ())
     tested = {test.feature for test, _ in route}
     used = sorted((n for n, amount in enumerate(amounts) if amount or n in tested), key=lambda n: -abs(amounts[n]))
-    shares = [Share(words.features[n], amounts[n], values[n]) for n in used] + [Share(HELD, held)] * bool(held)
+    shares = [Share(words.features[n], amounts[n], values[n], words.shown(n, values[n])) for n in used]
+    shares += [Share(HELD, held)] * bool(held)
     graphs: dict[Graph, list[int]] = {}
     for number in used[:_MOST_FEATURES] if most_rows > 0 else ():
         for graph in dict.fromkeys(each.graph for each in aggregates_of(model.features[number])):

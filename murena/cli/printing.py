@@ -127,7 +127,9 @@ def explanation(result: Explanation) -> Output:
     if result.path:
         parts.append(f"It is in leaf {result.leaf}, since\n  " + "\n  and ".join(result.path))
     rows: list[list[Any]] = [[result.base, None, "base: an average row"]]
-    rows += [[each.share, each.value, each.term] for each in result.shares[:_MOST_LINES]]
+    listed = result.shares[:_MOST_LINES]
+    width = max((len(each.shown) for each in listed), default=0)
+    rows += [[each.share, each.shown.rjust(width), each.term] for each in listed]
     if rest := result.shares[_MOST_LINES:]:
         rows.append([sum(each.share for each in rest), None, f"{len(rest)} smaller shares"])
     rows.append([sum(row[0] for row in rows), None, f"= {result.explained}"])

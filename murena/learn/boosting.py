@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from murena.learn.design import Floats, Ints
+from murena.learn.design import Design, Floats, Ints
 from murena.learn.fitting import Fit, Terms
 from murena.learn.grower import grow
 from murena.learn.memory import MemoryRows
@@ -22,7 +22,7 @@ VARIABLE_SHARE, FEWEST_VARIABLES, MOST_VARIABLES = 0.6, 6, 60
 LINES, FEWEST_LINES, SLOPES = 16, 4, 36
 """Regressors that one tree may use: fewer with many classes, each of which has its own slope on each."""
 LEAST_RIDGE, MOST_RIDGE, ROWS_A_RIDGE, CLASS_RIDGE = 6.0, 100.0, 250, 4.0
-FEWEST_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 16, 24, 100
+FEWEST_LEAVES, FEWEST_CLASS_LEAVES, MOST_LEAVES, ROWS_A_LEAF = 16, 12, 24, 100
 FEWEST_CUTS, ROWS_A_CUT = 2, 300
 _ROWS_A_CHARGE, _MOST_CHARGE = 2000, 10.0
 _LARGE = 200_000  # values times outputs, above which a narrower look at each node does as well
@@ -42,18 +42,8 @@ class Booster:
         self._variables, self._columns = ints(variables), ints(rows.design.columns_of(variables))
         self._rows, self._train, self._loss, self._rate = rows, train, loss, rate
         self._random = np.random.default_rng(seed)
-        rules, self._ridge = CLASS_RULES, CLASS_RIDGE
-        if not rows.design.classes:
-            rules = replace(RULES, tried_cuts=int(np.clip(len(train) // ROWS_A_CUT, FEWEST_CUTS, RULES.tried_cuts)))
-            self._ridge = float(np.clip(len(train) / ROWS_A_RIDGE, LEAST_RIDGE, MOST_RIDGE))
-        # Among many rows, a step that barely passes the test changes nothing, and would cost time in every query.
-        charge = max(rules.step_charge, min(len(train) / _ROWS_A_CHARGE, _MOST_CHARGE))
-        self._rules = replace(rules, step_charge=charge)
-        if len(train) * min(len(variables), MOST_VARIABLES) * len(rows.design.outputs) > _LARGE:
-            self._rules = replace(
-                self._rules, line_shortlist=2, split_shortlist=1, child_lines=1, most_steps=min(rules.most_steps, 3)
-            )
-        self._leaves = leaves or int(np.clip(len(train) // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
+        self._rules, self._ridge, usual_leaves = _settings(rows.design, len(train), len(variables))
+        self._leaves = leaves or usual_leaves
         self._truth = rows.table[:, rows.design.first_output :]
         known = self._truth[train]
         if rows.design.classes:
@@ -129,6 +119,21 @@ class Booster:
         weights = piece.weights.copy()
         weights[0] += self._start
         return replace(piece, weights=weights)
+
+
+def _settings(design: Design, rows: int, variables: int) -> tuple[Rules, float, int]:
+    """How a tree on so many rows is grown, its ridge, and its most leaves."""
+    if design.classes:
+        rules, ridge, fewest_leaves = CLASS_RULES, CLASS_RIDGE, FEWEST_CLASS_LEAVES
+    else:
+        # Among few rows the best cut is mostly luck, and trees that cut in different places add up to a smooth curve.
+        rules = replace(RULES, tried_cuts=int(np.clip(rows // ROWS_A_CUT, FEWEST_CUTS, RULES.tried_cuts)))
+        ridge, fewest_leaves = float(np.clip(rows / ROWS_A_RIDGE, LEAST_RIDGE, MOST_RIDGE)), FEWEST_LEAVES
+    # Among many rows, a step that barely passes the test changes nothing, and would cost time in every query.
+    rules = replace(rules, step_charge=max(rules.step_charge, min(rows / _ROWS_A_CHARGE, _MOST_CHARGE)))
+    if rows * min(variables, MOST_VARIABLES) * len(design.outputs) > _LARGE:
+        rules = replace(rules, line_shortlist=2, split_shortlist=1, child_lines=1, most_steps=min(rules.most_steps, 3))
+    return rules, ridge, int(np.clip(rows // ROWS_A_LEAF, fewest_leaves, MOST_LEAVES))
 
 
 def residual_rows(rows: MemoryRows, variables: range, seed: int) -> MemoryRows:

@@ -27,8 +27,8 @@ def drift_along(source: Source, time: int) -> Drift:
     columns = ints(range(design.outputs.stop))
     pairs = np.column_stack([np.concatenate([0 * columns, columns[1:]]), np.concatenate([columns, columns[1:]])])
     (sums,) = source.sums([Histogram((), ints([time]), columns, np.eye(len(columns)), pairs)])
-    counts, (totals, squares) = sums[0, :, 0], np.split(sums[0, :, 1:], 2, axis=1)
-    rows, lines = counts.sum(), len(design.regressors)
+    counts, (totals, squares) = sums[0, 1:, 0], np.split(sums[0, 1:, 1:], 2, axis=1)  # bin 0 has no time
+    rows, lines = max(counts.sum(), 1), len(design.regressors)
     ranks = (np.cumsum(counts) - counts / 2) / rows - 0.5
     centred = totals - np.outer(counts, totals.sum(axis=0) / rows)
     straight = (ranks @ centred) ** 2 / max(ranks**2 @ counts, 1e-9)
@@ -40,4 +40,4 @@ def drift_along(source: Source, time: int) -> Drift:
     eras = np.floor((ranks + 0.5) * _ERAS) == np.arange(_ERAS)[:, None]
     between = ((eras @ centred[:, lines:]) ** 2).sum(axis=1) @ (1 / np.maximum(eras @ counts, 1))
     is_steady = straight[lines:].sum() > _STEADY * between
-    return Drift(trends, (trends > _DATE_LIKE) * (0.0 if is_steady else _TOLL * rows))
+    return Drift(trends, np.where(trends > _DATE_LIKE, 0.0 if is_steady else _TOLL * rows, 0.0))

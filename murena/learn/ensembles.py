@@ -26,6 +26,7 @@ FURTHER, CLASS_FURTHER = 1.5, 1.1
 """More rows, and shorter steps, bear going this many times as far as the trials did."""
 SMOOTH, _SMOOTH_ROWS = 40, 300_000
 """Where fewer trees would do, as many as these take smaller steps: more on a small table, where they cost little."""
+_UNHURRIED, _TRIALS_END = 0.3, 0.6  # of a time limit
 _RIDGES = 4.0 ** np.arange(7)
 _SHARES = 10  # a blend is made of tenths
 _AS_GOOD, _AS_GOOD_AT_MOST = 1.02, 1.06
@@ -50,12 +51,12 @@ def boost(
     loss: str,
     leaves: int | None,
     seed: int,
-    expired: Callable[[], bool] | None,
+    expired: Callable[[float], bool],
 ) -> Ensemble:
-    """Boost on each training part until its held-out rows stop gaining, and then as far on all rows.
+    """Boost on each training part until its held-out rows stop gaining, and then a little further on all rows.
 
     For classes, if all parts' trees together are few enough, their mean is the result instead.
-    Under a time limit, which `expired` watches, no more are grown than the held-out rows asked for.
+    `expired` tells whether a share of a time limit has gone. Late in it, no more trees are grown than the trials had.
     """
     variables, is_class = range(len(rows.design.variables)), bool(rows.design.classes)
     rate = min((CLASS_PACE if is_class else PACE) / math.sqrt(most), MOST_RATE)
@@ -81,14 +82,13 @@ def boost(
                 held_out[test] = booster.scores[test]
         if total < least * (1 - 1e-3):
             lowest, least = count, total
-        if (count - lowest) * rate * haste >= PATIENCE * (1 + is_class) or (expired and expired()):
+        if (count - lowest) * rate * haste >= PATIENCE * (1 + is_class) or expired(_TRIALS_END):
             break
     if is_class and len(trials) > 1 and best * len(trials) <= most:
         return Ensemble([fit.scaled(1 / len(trials)) for each, _ in trials for fit in each.fits[:best]], held_out)
-    smooth = SMOOTH if is_class else max(_SMOOTH_ROWS // len(rows.table), SMOOTH)
-    count = best if expired else min(max(round(best * haste), smooth), most)
-    stride = min((CLASS_FURTHER if is_class else FURTHER) * best / count, 1)
-    final = Booster(rows, rows.rows(()), variables, loss, rate * haste * stride, leaves, seed)
+    further, smooth = (CLASS_FURTHER, SMOOTH) if is_class else (FURTHER, max(_SMOOTH_ROWS // len(rows.table), SMOOTH))
+    count = best if expired(_UNHURRIED) else min(max(round(best * max(haste, further)), smooth), most)
+    final = Booster(rows, rows.rows(()), variables, loss, rate * haste * min(further * best / count, 1), leaves, seed)
     for _ in range(count):
         final.add_tree()
     return Ensemble(final.fits, held_out)

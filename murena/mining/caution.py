@@ -63,9 +63,12 @@ def for_boosting(rows: R, features: Sequence[Feature], as_of: Column | None) -> 
     return rows.redesigned(replace(rows.design, variables=tuple(replace(each, luck=toll) for each, toll in tolls)))
 
 
+def clock_of(as_of: Column | None) -> Value | None:
+    return Value(Reading.NUMBER, (Ref((), as_of),)) if as_of else None
+
+
 def _drift(rows: Rows, features: Sequence[Feature], as_of: Column | None) -> Drift:
-    clock = Value(Reading.NUMBER, (Ref((), as_of),)) if as_of else None
-    if clock not in features:
+    if (clock := clock_of(as_of)) is None or clock not in features:
         return Drift(np.zeros(len(features)), np.zeros(len(features)))
     return drift_along(rows, features.index(clock))
 

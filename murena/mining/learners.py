@@ -41,7 +41,8 @@ class Learner:
     """Whether `source` is all there is, so that nothing is left to refit."""
     bounds: tuple[float, float] | None
     all_rows: AllRows
-    expired: Callable[[], bool] | None
+    expired: Callable[[float], bool]
+    """Whether this share of a time limit has gone."""
 
     def model(self) -> Model:
         if self.options.trees > 1:
@@ -91,7 +92,7 @@ class Learner:
 
     def _ensemble(self, rows: MemoryRows) -> Model:
         options, hierarchy = self.options, self.recipe.population.hierarchy
-        # One tree is exact where the truth is a few lines, which small steps only approach; one line drifts least.
+        # One tree is exact where the truth is a few lines, which small steps only approach.
         others = [] if hierarchy else [ensembles.Ensemble.of(self._pruned_tree(), rows)]
         if others and options.trees > 2:
             others.append(ensembles.one_line(rows, self._folds, options.loss))

@@ -44,7 +44,7 @@ log = logging.getLogger("murena")
 
 FEATURES, FINGERPRINTS = "features", "fingerprints"
 _FINE_BINS_UP_TO = 5000  # rows; above, half as many bins do as well and cost half as much
-_SEARCH_SHARE, _BOOSTING_SHARE = 0.4, 0.6  # of a time limit, by when each must end
+_SEARCH_SHARE = 0.4  # of a time limit
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Run:
         return tuple(self.survey.catalog.tables[scope.table].types[column.name] for column in scope.key)
 
     def start(self) -> tuple[Recipe, Rows]:
-        log.info("Mining %s training rows along %d paths", f"{self.population.rows:,}", len(self.survey.walk.spines))
+        log.info("Mining %s training rows along %d paths", f"{self.population.rows:,}", len(self.survey.spines))
         with relay_for(self.session, alone=self.survey.catalog.on_citus) as relay:
             with phase("search"):
                 plain, screened = self._search(relay)
@@ -221,8 +221,7 @@ class Run:
             table = self._table or self._feature_table(variables)
             return ServerRows(self.session, recipe.relation(table)), self._views(table)
 
-        expired = None if options.time_limit is None else partial(self._expired, _BOOSTING_SHARE)
-        return Learner(options, recipe, source, sample, has_every_row, bounds, all_rows, expired)
+        return Learner(options, recipe, source, sample, has_every_row, bounds, all_rows, self._expired)
 
     def _feature_table(self, variables: Sequence[int]) -> str:
         """One statement, so one consistent state of all tables."""

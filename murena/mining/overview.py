@@ -117,7 +117,7 @@ def overview(session: Session, options: Options) -> Overview:
         column_name(scope.as_of) if scope.as_of else None,
         time or _time_rule(found),
         [_table_use(found, table) for table in tables],
-        [PathUse(words.path(path), _rows_along(found, path)) for path in [*walk.lookups(())[1:], *walk.spines]],
+        [PathUse(words.path(path), _rows_along(found, path)) for path in [*walk.lookups(())[1:], *found.spines]],
         skipped | {words.path(path): reason for path, reason in walk.skipped.items()},
         proposals,
     )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from murena.mining.attributes import Attributes
-from murena.mining.caution import complexity
+from murena.mining.caution import clock_of, complexity
 from murena.mining.costs import Budget, Costs
 from murena.mining.proposals import Proposals, in_turn
 from murena.mining.sampling import Sampler
@@ -57,7 +57,8 @@ class Search:
         """The features to grow the model from: those that needed no screening, and the others, simplest first."""
         own = self._attributes.own()
         plain: list[Feature] = [*own] if len(own) <= 1.5 * PLAIN else []
-        paths = sorted((path for path in self._survey.walk.spines if not self._restates_own(path, own)), key=len)
+        self._shortlist.clocks = [value for value in own if value == clock_of(self._survey.scope.as_of)]
+        paths = [path for path in self._survey.spines if not self._restates_a_category(path, own)]
         costly = [path for path in paths if self._sampler.costs.of_path(path) > COSTLY_SECONDS * self._effort]
         self._round(itertools.chain(own, self._open([path for path in paths if path not in costly], self._sampler)))
         promoted = self._promoted(costly)
@@ -139,13 +140,9 @@ class Search:
 
         return itertools.islice(filter(is_new, features), most)
 
-    def _restates_own(self, path: Path, own: list[Value]) -> bool:
-        """Whether the path's rows say little but what the target row's own values do."""
-        walk = self._survey.walk
-        if walk.is_shortcut(path[0]) and path[0].table == walk.home:  # only their history is news
-            return not self._survey.scope.is_dated(path) or walk.fan_out(path) <= 1
+    def _restates_a_category(self, path: Path, own: list[Value]) -> bool:
+        """Without time, all rows of a parent get the same aggregates, and a few parents are better known by name."""
         if self._survey.scope.is_dated(path) or not (anchor := anchor_of(path)):
             return False
-        # Without time, all rows of a parent get the same aggregates, and a few parents are better known by name.
         is_named = any(each.is_category and each.refs[0].column in anchor[0].start for each in own)
-        return is_named and walk.anchors(path) <= _FEW_PARENTS and self._survey.rows > ROWS
+        return is_named and self._survey.walk.anchors(path) <= _FEW_PARENTS and self._survey.rows > ROWS

@@ -49,6 +49,8 @@ class Shortlist:
         """By the current tree, most useful first."""
         self.tested: list[Feature] = []
         self.unexplained = 1.0
+        self.clocks: Sequence[Feature] = ()
+        """The as-of time, if it is on offer. It stays at hand, to tell what else moves with time."""
         self._former: list[Feature] = []
         self._broad: list[Feature] = []
         """For an ensemble, which gains from many features that say much the same."""
@@ -66,13 +68,12 @@ class Shortlist:
         spare = list(filter(budget.admits, cheap))
         # A tree that tests a count against zero gains nothing from the existence, but reads better with it.
         counts = [each for each in self.tested if isinstance(each, Aggregate) and each.reduction is Reduction.COUNT]
-        return list(
-            dict.fromkeys([*self.used, *(replace(each, reduction=Reduction.EXISTS) for each in counts), *spare])
-        )
+        existences = [replace(each, reduction=Reduction.EXISTS) for each in counts]
+        return list(dict.fromkeys([*self.used, *self.clocks, *existences, *spare]))
 
     def screen(self, sampler: Sampler, batch: Sequence[Feature], *, boosted: bool) -> None:
         """Let the best candidates into the tree, a few at a time, since each changes the residual for the rest."""
-        features = list(dict.fromkeys([*self.used, *self._former, *self._reserve, *self._broad, *batch]))
+        features = list(dict.fromkeys([*self.used, *self.clocks, *self._former, *self._reserve, *self._broad, *batch]))
         with sampler.source(features) as sample:
             rows, used, former = sample, list(range(len(self.used))), []
             if boosted and isinstance(rows, MemoryRows):

@@ -16,7 +16,7 @@ from murena.mining.roles import Role, Roles
 from murena.mining.timing import Timing
 from murena.mining.walk import Walk
 from murena.model.options import Options
-from murena.model.schema import Column, Kind, Link, Table
+from murena.model.schema import Column, Kind, Link, Path, Table
 from murena.model.scope import Scope
 from murena.model.wording import column_name, printable, table_name
 
@@ -40,6 +40,14 @@ class Survey:
     @property
     def scope(self) -> Scope:
         return self.training.scope
+
+    @property
+    def spines(self) -> list[Path]:
+        """The walk's, shortest first, but for shortcuts to other target rows that are no history."""
+        walk = self.walk
+        own = [path for path in walk.spines if walk.is_shortcut(path[0]) and path[0].table == walk.home]
+        idle = [path for path in own if not self.scope.as_of or walk.fan_out(path) <= 1]
+        return sorted((path for path in walk.spines if path not in idle), key=len)
 
     @property
     def task(self) -> str:

@@ -122,7 +122,10 @@ class Timing:
             moments = [given_times[table]] if table in given_times else self._likely_times(table)
             return [each for each in moments if not _BORN.search(each.name)]
 
-        paths = [path for table, path in self._nearest.items() if table != home]
+        # A table that only a shortcut reaches is too far off to decide what the task is.
+        paths = [
+            path for table, path in self._nearest.items() if table != home and self._walk.length(path) == len(path)
+        ]
         dated = {path: [Ref(path, each) for each in times(path[-1].table)] for path in paths}
         if not any(dated.values()):
             for path in paths:

@@ -11,7 +11,7 @@ from murena.model.schema import Arc, Column, Link, Path, Table, anchor_of
 
 _WAYS = 3  # paths kept to one table, shortest first, so that their number grows only with the schema
 _CHEAP_ROWS = 200_000
-_SHORTCUTS = 4  # from the target row, and as many from related rows
+_SHORTCUTS, _PROBED = 4, 12  # of each kind; and of those from related rows, how many may cost a scan
 _ABOUT_ONE = 1.5
 
 
@@ -26,7 +26,7 @@ class Walk:
             self._arcs[link.child[0].table].append(Arc(link, down=False))
             self._arcs[link.parent[0].table].append(Arc(link, down=True))
         self._sizes: dict[Table, int] = {}
-        self._groups: dict[Link, tuple[int, float]] = {}
+        self._groups: dict[frozenset[Column], tuple[int, float]] = {}
         self.skipped: dict[Path, str] = {}
 
     def table_at(self, path: Path) -> Table:
@@ -66,9 +66,7 @@ class Walk:
                 found.append(path)
                 frontier.append(path)
         found.sort(key=len)
-        firsts = [path for path in found if len(path) == len(anchor_of(path)) + 1 and path[-1].table != self.home]
-        sideways = (path for first in firsts for path in self._shortcuts(first) if self._is_like_a_lookup(path))
-        return [*found, *self._shortcuts(())[:_SHORTCUTS], *islice(sideways, _SHORTCUTS)]
+        return found + self._shortcuts_beside(found)
 
     def is_shortcut(self, arc: Arc) -> bool:
         return arc not in self._arcs[arc.start[0].table]
@@ -77,32 +75,42 @@ class Walk:
         """In foreign keys. A shortcut stands for two: up to a parent, and down again."""
         return len(path) + sum(map(self.is_shortcut, path))
 
+    def _shortcuts_beside(self, spines: list[Path]) -> list[Path]:
+        """From the target row to other tables, to its own, and from related rows where that multiplies none."""
+        direct = self._shortcuts(())
+        to_others, to_own = ([path for path in direct if (path[0].table == self.home) == own] for own in (False, True))
+        sideways = (
+            path
+            for start in spines
+            if len(start) == len(anchor_of(start)) + 1 and start[-1].table != self.home
+            for path in self._shortcuts(start)
+            if path[-1].table not in {self.home, *(arc.table for arc in start)}
+        )
+        narrow = (path for path in islice(sideways, _PROBED) if self.grouping(path[-1].link)[1] <= _ABOUT_ONE)
+        return [path for kind in (to_others, to_own, narrow) for path in islice(kind, _SHORTCUTS)]
+
     def _shortcuts(self, start: Path) -> list[Path]:
         """Straight on to the rows that share two parents with this one, those with the most pairs of parents first."""
         if self.length(start) + 2 > self.depth:
             return []
-        ups = [arc for arc in self._onward(start) if not arc.down and not arc.link.unique]
+        ups = {arc: self._siblings(arc) for arc in self._onward(start) if not arc.down and not arc.link.unique}
         declared = [{*zip(arc.start, arc.end, strict=True)} for arc in self._arcs[self.table_at(start)]]
         pairs: dict[Path, int] = {}
         for first, second in combinations(ups, 2):
-            for one, other in product(self._children(first.link), self._children(second.link)):
-                # Composite keys may have a column in common, such as a tenant's.
-                matched = dict.fromkeys(zip(first.start + second.start, one + other, strict=True))
-                near, far = zip(*matched, strict=True)
-                is_one_to_one = len({*near}) == len({*far}) == len(matched) > max(len(one), len(other))
-                if one[0].table == other[0].table and is_one_to_one and {*matched} not in declared:
-                    pairs[*start, Arc(Link(far, near), down=True)] = self.size(first.table) * self.size(second.table)
+            for table, ones in ups[first].items():
+                for one, other in product(ones, ups[second].get(table, [])):
+                    arc = _matching(first.start + second.start, one + other)
+                    if arc and {*zip(arc.start, arc.end, strict=True)} not in declared:
+                        pairs[*start, arc] = self.size(first.table) * self.size(second.table)
         return [path for path in sorted(pairs, key=lambda path: -pairs[path]) if not self.obstacle(path)]
 
-    def _is_like_a_lookup(self, path: Path) -> bool:
-        """From a related row, any other shortcut would multiply the rows."""
-        passed = {self.table_at(path[:length]) for length in range(len(path))}
-        return path[-1].table not in passed and self.grouping(path[-1].link)[1] <= _ABOUT_ONE
-
-    def _children(self, link: Link) -> list[tuple[Column, ...]]:
-        """All foreign keys that refer to the same columns as this one."""
-        arcs = self._arcs[link.parent[0].table]
-        return [arc.end for arc in arcs if arc.to_many and arc.start == link.parent]
+    def _siblings(self, up: Arc) -> dict[Table, list[tuple[Column, ...]]]:
+        """By table, the foreign keys that refer to the same columns as this one."""
+        found = defaultdict(list)
+        for arc in self._arcs[up.table]:
+            if arc.to_many and arc.start == up.end:
+                found[arc.table].append(arc.end)
+        return found
 
     def size(self, table: Table) -> int:
         if table not in self._sizes:
@@ -156,11 +164,18 @@ class Walk:
 
     def grouping(self, link: Link) -> tuple[int, float]:
         """How many parents have children, and how many children the parent of a random child has."""
-        if link not in self._groups:
+        if (columns := frozenset(link.child)) not in self._groups:
             groups, size = self._session.row(probes.group_sizes(link.child))
-            self._groups[link] = groups, size
-        return self._groups[link]
+            self._groups[columns] = groups, size
+        return self._groups[columns]
 
     def anchors(self, path: Path) -> int:
         """How many different sets of related rows a path that starts at a parent can give."""
         return self.grouping(path[len(anchor_of(path))].link)[0]
+
+
+def _matching(near: tuple[Column, ...], far: tuple[Column, ...]) -> Arc | None:
+    """The arc on which these columns are equal, if they pair off. Two keys may share one, such as a tenant's."""
+    pairs = dict.fromkeys(zip(near, far, strict=True))
+    near, far = zip(*pairs, strict=True)
+    return Arc(Link(far, near), down=True) if 1 < len(pairs) == len({*near}) == len({*far}) else None

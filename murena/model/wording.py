@@ -87,7 +87,7 @@ class Wording:
             arc
             for path in paths
             for arc, known in zip(path, [scope.key, *(each.end for each in path)], strict=False)
-            if arc.down and len(arc.start) > 1 and not {*known} <= {*arc.start}
+            if arc.down and len(arc.start) > 1 and not _extends(arc, known)
         }
         self._names = Counter(table.name for table in {self._home, *(arc.table for arc in arcs)})
         self._ways = Counter((arc.start[0].table, arc.table) for arc in arcs)
@@ -103,7 +103,7 @@ class Wording:
                 return self.feature(top).replace("count(", "share(", 1)
             return f"({self.feature(top)}) / ({self.feature(bottom)})"
         graph, verb = feature.graph, _VERBS.get(feature.reduction, feature.reduction)
-        subject = self.value(feature.value, graph.path) if feature.value else self._stop(graph.path[-1])
+        subject = self.value(feature.value, graph.path, is_subject=True) if feature.value else self._stop(graph.path[-1])
         own = all(ref.path == graph.path for ref in feature.value.refs) if feature.value else True
         return f"{verb}({subject}){self._selection(graph, graph.path[:-1] if own else graph.path)}"
 
@@ -113,8 +113,9 @@ class Wording:
     def path(self, path: Path) -> str:
         return " > ".join(map(self._stop, path))
 
-    def value(self, value: Value, along: Path) -> str:
-        refs = [self._ref(ref, along) for ref in value.refs]
+    def value(self, value: Value, along: Path, *, is_subject: bool = False) -> str:
+        """Only an aggregate's subject says by which columns the rows `along` were matched."""
+        refs = [self._ref(ref, along, is_subject and not place) for place, ref in enumerate(value.refs)]
         match value.reading:
             case Reading.NUMBER | Reading.CATEGORY:
                 return refs[0]
@@ -137,9 +138,11 @@ class Wording:
             text += " where " + " and ".join(self.condition(each, graph.path) for each in graph.conditions)
         return text + (f" in the last {duration(graph.window)}" if graph.window else "")
 
-    def _ref(self, ref: Ref, along: Path) -> str:
+    def _ref(self, ref: Ref, along: Path, in_full: bool) -> str:
         if not ref.path:
             return name(ref.column.name)
+        if ref.path == along and along[-1] in self._matching and not in_full:
+            return f"{name(ref.column.table.name)}.{name(ref.column.name)}"
         shared = next((n for n in range(len(ref.path) - 1, 0, -1) if ref.path[:n] == along[:n]), 0)
         return ".".join([*map(self._stop, ref.path[shared:]), name(ref.column.name)])
 
@@ -206,6 +209,12 @@ class ModelWording(Wording):
     def threshold(self, feature: int, number: float) -> str:
         return _threshold(self._model.features[feature], number)
 
+    def shown(self, feature: int, value: float | str | None) -> str:
+        """One row's value of a feature."""
+        if value is None or isinstance(value, str):
+            return "null" if value is None else printable(value)
+        return _moment(self._model.features[feature], value) or rounded(value)
+
     def _merged(self, number: int, route: Route) -> str:
         passed, failed = [test for test, passes in route if passes], [test for test, passes in route if not passes]
         null_stays = all(test.null_passes == passes for test, passes in route)
@@ -232,6 +241,10 @@ class ModelWording(Wording):
         return f"({text})" if " where " in text or " > " in text else text
 
 
+def _extends(arc: Arc, known: tuple[Column, ...]) -> bool:
+    return {*known} <= {*arc.start} and [each.name for each in arc.start] == [each.name for each in arc.end]
+
+
 def tests_presence(feature: Feature, test: Test) -> bool:
     counts = isinstance(feature, Aggregate) and feature.reduction in (Reduction.EXISTS, Reduction.COUNT)
     return counts and test.threshold is not None and 0 <= test.threshold < 1
@@ -244,8 +257,11 @@ def is_moment(feature: Feature) -> bool:
     return isinstance(feature, Value) and feature.reading is Reading.NUMBER and feature.refs[0].column.kind.is_moment
 
 
+def _moment(feature: Feature, number: float) -> str | None:
+    if not (is_moment(feature) and -700_000 < number < 2_900_000):
+        return None
+    return (datetime.datetime(1970, 1, 1) + datetime.timedelta(days=number)).isoformat(" ").removesuffix(" 00:00:00")
+
+
 def _threshold(feature: Feature, number: float) -> str:
-    if is_moment(feature) and math.isfinite(number) and -700_000 < number < 2_900_000:
-        moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(days=number)
-        return quoted(moment.isoformat(" ").removesuffix(" 00:00:00"))
-    return exact(number)
+    return quoted(moment) if (moment := _moment(feature, number)) else exact(number)
