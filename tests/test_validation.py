@@ -69,3 +69,15 @@ def test_an_ensembles_shares_add_up_to_the_log_odds_of_its_two_likeliest_classes
     (first,), (second,) = db.sql("select probability from murena.m__probabilities where id = 7 order by 1 desc limit 2")
     explained = client.explain("m", 7)
     assert explained.base + sum(each.share for each in explained.shares) == pytest.approx(math.log(first / second))
+
+
+def test_an_ensembles_lines_go_half_a_range_further_and_one_trees_do_not(db):
+    db.sql("""
+        create table t (id int primary key, a float8, b float8, y float8);
+        insert into t select i, 10 * random(), 40 * random() from generate_series(1, 400) i;
+        update t set y = a + b + random() - 0.5;
+        insert into t values (-1, 14, 10), (-2, 1e6, 10)""")
+    client, beyond = murena.connect(db.url), "select prediction from murena.m where id < 0 order by id desc"
+    for trees, expected in ((1, [20, 20]), (30, [24, 25])):
+        client.mine(target="t.y", name="m", trees=trees)
+        assert [each for (each,) in db.sql(beyond)] == pytest.approx(expected, abs=0.7)

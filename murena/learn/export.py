@@ -96,15 +96,14 @@ class Exporter:
 
         return convert(root)
 
-    def inputs(self, rows: Rows, sample: Source) -> tuple[Input, ...]:
-        """Call it after the last tree."""
+    def inputs(self, sample: Source) -> tuple[Input, ...]:
+        """Call it after the last tree. Without `local_ranges` they keep their margins, which shrunk slopes can bear."""
         columns = list(self._inputs)
-        if unseen := [column for column in columns if column not in self._ranges]:
-            self._note_ranges(unseen, rows.ranges([Gram((), ints(unseen))])[0])
         sums = sample.sums([totals((), [], columns)])[0][0, 0]
         found = []
         for column, mean in zip(columns, sums[1:] / sums[0], strict=True):
-            regressor, (low, high) = self._design.regressors[column - 1], self._ranges[column]
+            regressor = self._design.regressors[column - 1]
+            low, high = self._ranges.get(column, (regressor.input.low, regressor.input.high))
             item = replace(regressor.input, feature=self.variables[regressor.input.feature], low=low, high=high)
             found.append(replace(item, mean=float(regressor.centre + regressor.scale * mean)))
         return tuple(found)

@@ -77,7 +77,7 @@ class Learner:
         exporter = Exporter(design)
         ranged = self.sample if self.sample is self.source and self.has_every_row else rows
         tree = exporter.model_tree(learnt.fit, ranged, local_ranges=True, recount=is_robust)
-        return self._regression(exporter, (tree,), errors, factor, ranged)
+        return self._regression(exporter, (tree,), errors, factor)
 
     def _class_tree(self, hierarchy: Hierarchy) -> Model:
         options, design = self.options, self.recipe.design
@@ -88,7 +88,7 @@ class Learner:
             rows, _ = self.all_rows(sorted({*tree.root.variables(design), *grafted}))
             tree = tree.recounted(rows)
         exporter = Exporter(design)
-        return self._assemble(exporter, (exporter.class_tree(tree, hierarchy),), validation, self.sample)
+        return self._assemble(exporter, (exporter.class_tree(tree, hierarchy),), validation)
 
     def _ensemble(self, rows: MemoryRows) -> Model:
         options, hierarchy = self.options, self.recipe.population.hierarchy
@@ -111,14 +111,12 @@ class Learner:
         )
         if hierarchy is None:
             errors = rows.errors_of(ensemble.held_out[:, 0], self._scaled_bounds(), assessment.error_edges())
-            return self._regression(exporter, trees, errors, factor, rows)
+            return self._regression(exporter, trees, errors, factor)
         seen = ~np.isnan(ensemble.held_out[:, 0])
         pairs = zip(softmax(ensemble.held_out[seen]), rows.table[seen, rows.design.first_output :], strict=True)
-        return self._assemble(exporter, trees, self._class_validation(list(pairs), hierarchy), rows)
+        return self._assemble(exporter, trees, self._class_validation(list(pairs), hierarchy))
 
-    def _regression(
-        self, exporter: Exporter, trees: tuple[Branch, ...], errors: Rows, factor: float, ranged: Rows
-    ) -> Model:
+    def _regression(self, exporter: Exporter, trees: tuple[Branch, ...], errors: Rows, factor: float) -> Model:
         """The errors count as larger by `factor`."""
         design, parts = self.recipe.design, held_out_parts(self._folds)
         counts = self.sample.sums([totals((part.opposite(),), [], design.outputs) for part in parts])
@@ -132,15 +130,15 @@ class Learner:
         validation = assessment.regression_validation(errors, factor, self._errors(means), method, design)
         zones = assessment.zones(errors, sorted(exporter.variables), factor * design.scale)
         interval = exporter.constant_tree(zones.root, zones.offsets)
-        return replace(self._assemble(exporter, trees, validation, ranged), bounds=self.bounds, interval=interval)
+        return replace(self._assemble(exporter, trees, validation), bounds=self.bounds, interval=interval)
 
     def _class_validation(self, held_out: Sequence[tuple[Floats, Floats]], hierarchy: Hierarchy) -> Validation:
         counts = self.sample.sums([totals((), [], self.recipe.design.outputs)])[0][0, 0]
         return assessment.class_validation(held_out, counts[1:] / counts[0], hierarchy, self.recipe.population.method())
 
-    def _assemble(self, exporter: Exporter, trees: tuple[Branch, ...], validation: Validation, ranged: Rows) -> Model:
+    def _assemble(self, exporter: Exporter, trees: tuple[Branch, ...], validation: Validation) -> Model:
         population, variables, sample = self.recipe.population, list(exporter.variables), self.sample
-        inputs, is_boosted = exporter.inputs(ranged, sample), self.options.trees > 1
+        inputs, is_boosted = exporter.inputs(sample), self.options.trees > 1
         if is_boosted and isinstance(sample, MemoryRows):
             described = profiles.ensemble_profiles(trees, inputs, variables, sample, sample.values)
         else:

@@ -103,7 +103,9 @@ class Wording:
                 return self.feature(top).replace("count(", "share(", 1)
             return f"({self.feature(top)}) / ({self.feature(bottom)})"
         graph, verb = feature.graph, _VERBS.get(feature.reduction, feature.reduction)
-        subject = self.value(feature.value, graph.path, is_subject=True) if feature.value else self._stop(graph.path[-1])
+        subject = (
+            self.value(feature.value, graph.path, is_subject=True) if feature.value else self._stop(graph.path[-1])
+        )
         own = all(ref.path == graph.path for ref in feature.value.refs) if feature.value else True
         return f"{verb}({subject}){self._selection(graph, graph.path[:-1] if own else graph.path)}"
 
