@@ -103,7 +103,7 @@ def test_no_shortcut_repeats_a_declared_foreign_key_or_multiplies_related_rows(d
     db.sql(ORDERS + "; alter table parcel add foreign key (item_id, region_id) references tariff (item_id, region_id)")
     assert not any("parcel > tariff[same" in path for path in paths(db, "buyer.worth"))
     db.sql("alter table tariff drop constraint tariff_pkey cascade")
-    assert "parcel > tariff[same item_id, region_id]" in paths(db, "buyer.worth")
+    assert paths(db, "buyer.worth") == ["parcel", "parcel > tariff[same item_id, region_id]"]
     db.sql("insert into tariff select * from tariff")
     assert not any("parcel > tariff[same" in path for path in paths(db, "buyer.worth"))
 

@@ -33,7 +33,7 @@ PATH_SECONDS, ROUND_SECONDS, COSTLY_SECONDS = 0.25, 0.8, 0.5
 _BATCH = 600
 _KEEPERS = 10
 _FEW_PARENTS = 60
-PROGRESS = 0.015  # of the residual sum of squares: a round that gains less is the last
+PROGRESS = 0.03  # of the residual sum of squares: a round that gains less is the last; for an ensemble, half that
 
 
 class Search:
@@ -65,7 +65,7 @@ class Search:
         for _ in range(ROUNDS - 1):
             before = self._shortlist.unexplained
             self._round([*promoted, *self._refinements()])
-            if self._shortlist.unexplained > before * (1 - PROGRESS) and not promoted:
+            if self._shortlist.unexplained > before * (1 - PROGRESS / self._effort) and not promoted:
                 break
             promoted = []
         if self._is_ensemble:

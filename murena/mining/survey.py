@@ -43,10 +43,13 @@ class Survey:
 
     @property
     def spines(self) -> list[Path]:
-        """The walk's, shortest first, but for shortcuts to other target rows that are no history."""
+        """Those of the walk that are worth searching, shortest first."""
         walk = self.walk
         own = [path for path in walk.spines if walk.is_shortcut(path[0]) and path[0].table == walk.home]
-        idle = [path for path in own if not self.scope.as_of or walk.fan_out(path) <= 1]
+        idle = {path for path in own if not self.scope.as_of or walk.fan_out(path) <= 1}  # they are no history
+        # From a related row, the way through only one of a shortcut's parents costs more and says less.
+        sideways = {(path[:-1], path[-1].table) for path in walk.spines if path[1:] and walk.is_shortcut(path[-1])}
+        idle |= {path for path in walk.spines if (path[:-2], path[-1].table) in sideways}
         return sorted((path for path in walk.spines if path not in idle), key=len)
 
     @property

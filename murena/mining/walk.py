@@ -27,6 +27,7 @@ class Walk:
             self._arcs[link.parent[0].table].append(Arc(link, down=True))
         self._sizes: dict[Table, int] = {}
         self._groups: dict[frozenset[Column], tuple[int, float]] = {}
+        self._fan_outs: dict[Path, float] = {(): 1.0}
         self.skipped: dict[Path, str] = {}
 
     def table_at(self, path: Path) -> Table:
@@ -119,13 +120,17 @@ class Walk:
 
     def fan_out(self, path: Path) -> float:
         """Rows at the path's end for one target row."""
-        rows = 1.0
-        for place, arc in enumerate(path):
-            if arc.to_many and (self.is_shortcut(arc) or (place and not path[place - 1].down)):
-                rows *= self.grouping(arc.link)[1]  # arriving from below favours the parents with many children
-            elif arc.to_many:
-                rows *= self.size(arc.table) / max(self.size(self.table_at(path[:place])), 1)
-        return rows
+        if path not in self._fan_outs:
+            self._fan_outs[path] = self.fan_out(path[:-1]) * self._branching(path)
+        return self._fan_outs[path]
+
+    def _branching(self, path: Path) -> float:
+        arc, before = path[-1], path[:-1]
+        if not arc.to_many:
+            return 1.0
+        if self.is_shortcut(arc) or (before and not before[-1].down):
+            return self.grouping(arc.link)[1]  # arriving from below favours the parents with many children
+        return self.size(arc.table) / max(self.size(self.table_at(before)), 1)
 
     def scanned(self, path: Path) -> float:
         """Rows at the path's end when each anchor is visited once."""

@@ -56,10 +56,12 @@ class Scope:
 
     def gates(self, path: Path, refs: Iterable[Ref] = ()) -> tuple[Gate, ...]:
         """What hides the rows along a path, and the values of `refs` with the rows that lead to them."""
-        found = self._row_gates(path)
-        for ref in refs:
-            found += self._row_gates(ref.path) + self._value_gates(ref)
-        return tuple(dict.fromkeys(found))
+        if (asked := (path, tuple(refs))) not in self._gates:
+            found = self._row_gates(path)
+            for ref in asked[1]:
+                found += self._row_gates(ref.path) + self._value_gates(ref)
+            self._gates[asked] = tuple(dict.fromkeys(found))
+        return self._gates[asked]
 
     def event_gates(self, path: Path, refs: Iterable[Ref] = ()) -> tuple[Gate, ...]:
         """The gates past the path's anchor. The last of them to open is when a related row became known."""
@@ -83,6 +85,11 @@ class Scope:
             for ref in refs:
                 found[ref.path].add(ref.column)
         return found
+
+    @cached_property
+    def _gates(self) -> dict[tuple[Path, tuple[Ref, ...]], tuple[Gate, ...]]:
+        """The search asks thousands of times about the same few."""
+        return {}
 
     @cached_property
     def _times(self) -> dict[Table, Column]:
