@@ -24,8 +24,8 @@ CLASS_TOLERANCE = 1.03
 MOST_RATE, HASTE = 0.6, 2.0
 FURTHER, CLASS_FURTHER = 1.5, 1.1
 """More rows, and shorter steps, bear going this many times as far as the trials did."""
-SMOOTH, _SMOOTH_ROWS = 40, 300_000
-"""Where fewer trees would do, as many as these take smaller steps: more on a small table, where they cost little."""
+SMOOTH, _SMOOTH_IF_LARGE, _SMOOTH_ROWS = 40, 24, 300_000
+"""Where fewer trees would do, as many as these take smaller steps."""
 _UNHURRIED, _TRIALS_END = 0.3, 0.6  # of a time limit
 _RIDGES = 4.0 ** np.arange(7)
 _SHARES = 10  # a blend is made of tenths
@@ -86,12 +86,19 @@ def boost(
             break
     if is_class and len(trials) > 1 and best * len(trials) <= most:
         return Ensemble([fit.scaled(1 / len(trials)) for each, _ in trials for fit in each.fits[:best]], held_out)
-    further, smooth = (CLASS_FURTHER, SMOOTH) if is_class else (FURTHER, max(_SMOOTH_ROWS // len(rows.table), SMOOTH))
+    further, smooth = (CLASS_FURTHER, SMOOTH) if is_class else (FURTHER, _smooth_count(rows, folds, loss))
     count = best if expired(_UNHURRIED) else min(max(round(best * max(haste, further)), smooth), most)
     final = Booster(rows, rows.rows(()), variables, loss, rate * haste * min(further * best / count, 1), leaves, seed)
     for _ in range(count):
         final.add_tree()
     return Ensemble(final.fits, held_out)
+
+
+def _smooth_count(rows: MemoryRows, folds: int, loss: str) -> int:
+    """Trees cost little on a table that is small enough to be cross-validated, and time in every query on others."""
+    if folds > 1:
+        return _SMOOTH_ROWS // len(rows.table)
+    return SMOOTH if loss == "absolute" else _SMOOTH_IF_LARGE  # a fit to the median is noisier
 
 
 def one_line(rows: MemoryRows, folds: int, loss: str) -> Ensemble:

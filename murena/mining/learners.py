@@ -1,6 +1,7 @@
 """From sources of sums to a whole model: one model tree, one classification tree, or an ensemble."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -93,14 +94,18 @@ class Learner:
     def _ensemble(self, rows: MemoryRows) -> Model:
         options, hierarchy = self.options, self.recipe.population.hierarchy
         # One tree is exact where the truth is a few lines, which small steps only approach.
-        others = [] if hierarchy else [ensembles.Ensemble.of(self._pruned_tree(), rows)]
-        if others and options.trees > 2:
-            others.append(ensembles.one_line(rows, self._folds, options.loss))
-        most = options.trees - len(others)
+        members = [
+            lambda: ensembles.Ensemble.of(self._pruned_tree(), rows),
+            lambda: ensembles.one_line(rows, self._folds, options.loss),
+        ][: 0 if hierarchy else options.trees - 1]
         lenient = for_boosting(rows, self.recipe.features, self.recipe.population.training.scope.as_of)
-        ensemble = ensembles.boost(
-            lenient, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired
-        )
+        with ThreadPoolExecutor(1) as beside:  # boosting leaves a core half idle
+            pending = [beside.submit(member) for member in members]
+            most = options.trees - len(members)
+            ensemble = ensembles.boost(
+                lenient, self._folds, most, options.loss, options.max_leaves, options.seed, self.expired
+            )
+            others = [each.result() for each in pending]
         factor = flattery(others[0].fits[0].root, rows.design) if others else 1.0
         if others:
             ensemble = ensembles.blended([ensemble, *others], rows, options.loss, factor)
