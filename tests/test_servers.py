@@ -68,7 +68,7 @@ def beside(server, port, command):
             assert eventually(lambda: answers(url))
             yield url
         finally:
-            process.send_signal(signal.SIGQUIT)
+            process.terminate()  # a background job ignores SIGQUIT, and so would this child
 
 
 def test_a_hot_standby_is_mined_to_a_file_and_scores(server, tmp_path, always_sharing):

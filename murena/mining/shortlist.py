@@ -53,7 +53,7 @@ class Shortlist:
         """The as-of time, if it is on offer. It stays at hand, to tell what else moves with time."""
         self._former: list[Feature] = []
         self._broad: list[Feature] = []
-        """For an ensemble, which gains from many features that say much the same."""
+        """For a regression ensemble, which gains from many features that say much the same."""
         self._reserve: dict[Feature, float] = {}
         """The best of the others, with their scores against the tree's residual."""
 
@@ -91,7 +91,7 @@ class Shortlist:
                 before, used = used, _by_gain(rows, guide)
                 if set(used) <= set(before):
                     break
-            if self._options.trees > 1:
+            if self._options.trees > 1 and not sample.design.classes:
                 self._broad = [
                     features[each] for each in screening.broad_ranking(sample.redesigned(judged.design), _BROAD)
                 ]
